@@ -1,0 +1,1 @@
+"""The guard for classic AutoGen (`import autogen`)."""

@@ -1,0 +1,77 @@
+"""Limits that act between messages: on a model call before it is sent, and on time."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from decimal import Decimal
+from typing import Protocol
+
+from .stop import Stop
+from .usage import Amount
+
+
+@dataclass(frozen=True)
+class Quote:
+    """The worst case of one model call, as a function of its output limit."""
+
+    prompt_tokens: int
+    most_output: int
+    least_output: int
+    """Below this the call is not worth making, or cannot be held to the limit."""
+    choices: int = 1
+    prompt_usd: Decimal | None = None
+    usd_per_output_token: Decimal | None = None
+    reserve: Amount = field(default_factory=Amount)
+    """What must still be left afterwards, for the wrap-up. It is not held."""
+
+    def amount(self, output: int) -> Amount:
+        written = output * self.choices
+        if self.prompt_usd is None or self.usd_per_output_token is None:
+            return Amount(self.prompt_tokens, written, 1, None)
+        return Amount(self.prompt_tokens, written, 1, self.prompt_usd + written * self.usd_per_output_token)
+
+
+class Hold(Protocol):
+    """Money set aside for one call."""
+
+    @property
+    def output_tokens(self) -> int:
+        """The highest output limit that the hold covers."""
+
+    def settle(self, spent: Amount) -> Stop | None:
+        """Replace the hold with what was spent; `Amount()` releases it. Called once. A Stop ends the run."""
+
+
+class SpendLimit(Protocol):
+    """A hard cap on one run's model calls. Calls may be held from several threads at once."""
+
+    @property
+    def needs_price(self) -> bool: ...
+
+    @property
+    def limits_output(self) -> bool:
+        """False when the size of a call does not matter, as with a cap on calls alone."""
+
+    @property
+    def max_output(self) -> int | None: ...
+
+    def hold(self, quote: Quote, pause: Callable[[float], bool]) -> Hold | Stop:
+        """Hold as much of `quote` as fits, or refuse. `pause(seconds)` waits, and is False once the run must stop."""
+
+    def exhausted(self) -> Stop:
+        """The reason to give when this limit cut a reply short."""
+
+
+@dataclass(frozen=True)
+class TimeLimit:
+    seconds: float | None
+    per_call: float | None
+    per_tool: float | None
+    interrupt_tools: bool
+
+
+def out_of_time(scope: str, limit: float) -> Stop:
+    """`scope` is "run", "call" or "tool"."""
+    subject = {"run": "the run", "call": "a model call", "tool": "a tool"}[scope]
+    return Stop("timeout", f"{subject} reached its limit of {limit:g} s", {"scope": scope, "limit": limit})

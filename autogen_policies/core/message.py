@@ -1,0 +1,53 @@
+"""A chat message as policies see it, whatever shape it arrived in."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, Literal
+
+Kind = Literal["task", "reply", "result"]
+
+CODE = "code"
+"""The tool name under which runnable code blocks count as calls."""
+
+
+@dataclass(frozen=True, slots=True)
+class Call:
+    """A request to run a tool or a code block. `arguments` is the JSON text, or the code."""
+
+    name: str
+    arguments: str
+    id: str | None = None
+    is_code: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Result:
+    """What a call returned. `call` is None when the chat does not show what was asked."""
+
+    name: str
+    text: str
+    failed: bool
+    call: Call | None = None
+
+
+# Not frozen: that triples the cost of building one, and one is built for every message.
+@dataclass(slots=True)
+class Message:
+    """One message. Policies share it, so they must not change it."""
+
+    index: int
+    speaker: str
+    kind: Kind
+    text: str
+    raw: Mapping[str, Any]
+    calls: tuple[Call, ...] = ()
+    """What it asks to run. None of it has run yet, so a stop on this message refuses all of it."""
+    results: tuple[Result, ...] = ()
+    """What ran. A call that was refused or interrupted has no result."""
+    has_media: bool = False
+    """It holds an image or another part that is not text."""
+    cut_short: bool = False
+    nested: bool = False
+    """It belongs to a chat inside the guarded one; `index` is then the guarded chat's latest."""

@@ -1,0 +1,126 @@
+"""Turns message dicts, in AutoGen's shapes or OpenAI's, into `Message`s."""
+
+from __future__ import annotations
+
+import json
+import re
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from .code import code_calls, exit_code
+from .message import CODE, Call, Kind, Message, Result
+from .text import has_media, text_of
+
+NOT_RUN = "[guard] Not run: "
+INTERRUPTED = "[guard] Interrupted: "
+_GUARD_ANSWERS = (NOT_RUN, INTERRUPTED)
+
+_ERROR_OPENING = re.compile(
+    r"\s{0,20}(?:(?:[\w.]{0,80}(?:Error|Exception)|error|ERROR):|Traceback \(most recent call last\))"
+)
+_LONGEST_ERROR_OBJECT = 20_000
+
+
+class Reader:
+    """Reads one chat in order, pairing each result with its call."""
+
+    def __init__(self, *, runs_code: bool = True, nested: bool = False) -> None:
+        self._runs_code = runs_code
+        self._nested = nested
+        self._awaiting_task = True
+        self.unanswered: tuple[Call, ...] = ()
+
+    def read(self, raw: Mapping[str, Any], index: int, cut_short: bool = False) -> Message:
+        content = raw.get("content")
+        text = content if type(content) is str else text_of(content)
+        role = raw.get("role")
+        speaker = str(raw.get("name") or role or "")
+        kind: Kind = "reply"
+        calls: tuple[Call, ...] = ()
+        results: tuple[Result, ...] = ()
+
+        if role == "tool" or role == "function":
+            kind, results = "result", self._tool_results(raw, text)
+        elif "tool_calls" in raw or "function_call" in raw:
+            calls = tool_calls(raw)
+            if calls and text == "None":  # How AG2's GroupChat writes no text.
+                text = ""
+        if kind == "reply":
+            if self._awaiting_task:
+                kind = "task"
+            elif text.startswith(_GUARD_ANSWERS):
+                kind = "result"
+            elif text.startswith("exitcode: "):
+                kind, results = self._code_results(text)
+            if kind == "reply" and not calls and self._runs_code and "```" in text:
+                calls = code_calls(text)
+            # Others may speak between a code block and its executor's turn, but not after a tool call.
+            if calls or kind == "result" or (self.unanswered and not self.unanswered[0].is_code):
+                self.unanswered = calls
+        self._awaiting_task = False
+        media = text is not content and has_media(content)
+        cut_short = cut_short or raw.get("finish_reason") == "length"
+        return Message(index, speaker, kind, text, raw, calls, results, media, cut_short, self._nested)
+
+    def skip_task(self) -> None:
+        """Read the next message as a reply, even if it is the first."""
+        self._awaiting_task = False
+
+    def _code_results(self, text: str) -> tuple[Kind, tuple[Result, ...]]:
+        code = exit_code(text)
+        if code is None:
+            return "reply", ()
+        blocks: list[Call | None] = [call for call in self.unanswered if call.is_code]
+        return "result", tuple(Result(CODE, text, code != 0, block) for block in blocks or [None])
+
+    def _tool_results(self, raw: Mapping[str, Any], text: str) -> tuple[Result, ...]:
+        waiting: dict[str | None, list[Call]] = {}
+        for asked in self.unanswered:
+            waiting.setdefault(asked.id, []).append(asked)
+        results = []
+        for response in _mappings(raw.get("tool_responses")) or [raw]:
+            call_id = _optional_text(response.get("tool_call_id"))
+            queue = waiting.get(call_id) or (None if call_id else next(filter(None, waiting.values()), None))
+            call = queue.pop(0) if queue else None
+            output = text if response is raw else text_of(response.get("content"))
+            if not output.startswith(_GUARD_ANSWERS):
+                name = call.name if call else str(response.get("name") or "")
+                results.append(Result(name, output, is_error(output), call))
+        self.unanswered = tuple(call for queue in waiting.values() for call in queue)
+        return tuple(results)
+
+
+def tool_calls(raw: Mapping[str, Any]) -> tuple[Call, ...]:
+    """The tool calls of a message, or its legacy `function_call`."""
+    calls = [_call(call.get("function"), call.get("id")) for call in _mappings(raw.get("tool_calls"))]
+    if not calls and raw.get("function_call"):
+        calls.append(_call(raw["function_call"], None))
+    return tuple(calls)
+
+
+def is_error(output: str) -> bool:
+    """Whether a tool's output reports a failure: AutoGen's "Error: ...", an exception, or {"error": ...}."""
+    if _ERROR_OPENING.match(output):
+        return True
+    if not output.startswith("{") or len(output) > _LONGEST_ERROR_OBJECT or "rror" not in output:
+        return False
+    try:
+        value = json.loads(output)
+    except (ValueError, RecursionError):
+        return False
+    return bool(value.get("error")) or value.get("isError") is True or value.get("status") == "error"
+
+
+def _call(function: object, call_id: object) -> Call:
+    fields = function if isinstance(function, Mapping) else {}
+    return Call(str(fields.get("name") or ""), text_of(fields.get("arguments")), _optional_text(call_id))
+
+
+def _mappings(items: object) -> list[Mapping[str, Any]]:
+    if not isinstance(items, Iterable):
+        return []
+    return [item for item in items if isinstance(item, Mapping)]
+
+
+def _optional_text(value: object) -> str | None:
+    return None if value is None else str(value)

@@ -1,0 +1,213 @@
+"""The engine: one policy applied to one chat, message by message.
+
+A live guard and `replay` drive the same class. The run only decides; whoever drives it does the stopping.
+"""
+
+from __future__ import annotations
+
+import logging
+import threading
+import time
+import uuid
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+from .context import Demands, RunContext
+from .limits import out_of_time
+from .message import Message
+from .outcome import Outcome, Status
+from .policy import Policy
+from .reader import Reader
+from .stop import Reason, Stop
+from .stopwatch import Stopwatch
+from .text import without_reasoning
+from .transcript import Transcript
+from .tree import Firing, Leaf, Tree
+from .usage import LiveMeter, Meter
+
+log = logging.getLogger("autogen_policies")
+
+
+@dataclass(frozen=True)
+class Verdict:
+    status: Status
+    reason: Reason
+    answer: Any = None
+
+
+@dataclass(frozen=True)
+class Nudge:
+    """`notice` is for the team's models. With `refuses`, the calls of the message that earned it must not run."""
+
+    reason: Reason
+    notice: str
+    refuses: bool
+
+
+class Run:
+    """Feed it with `observe` and `before_turn`, stop the chat once it has a `verdict`, then call `finish`."""
+
+    def __init__(
+        self,
+        policy: Policy,
+        *,
+        meter: Meter,
+        live: bool,
+        runs_code: bool = True,
+        clock: Callable[[], float] = time.monotonic,
+    ) -> None:
+        self.policy = policy
+        self.meter = meter
+        self.stopwatch = Stopwatch(clock)
+        self.transcript = Transcript()
+        self.reader = Reader(runs_code=runs_code)
+        self.demands = Demands()
+        self.verdict: Verdict | None = None
+        self.nudges: list[Nudge] = []
+        self.last: Message | None = None
+        self._live = live
+        self._lock = threading.Lock()
+        self._requested: tuple[Status, Stop] | None = None
+        self._watched: list[Reason] = []
+        self._tracing = log.isEnabledFor(logging.DEBUG)
+        self._tree = Tree(policy, self._context_for)
+        self._nested_leaves = [leaf for leaf in self._tree.leaves if leaf.policy.sees_nested_chats]
+        self._turn_leaves = [leaf for leaf in self._tree.leaves if leaf.context.turn_check]
+        self.watches_turns = bool(self._turn_leaves)
+        limits = [limit.seconds for limit in self.demands.time_limits if limit.seconds is not None]
+        self.deadline = min(limits, default=None)
+
+    def observe(self, raw: Mapping[str, Any], cut_short: bool = False) -> Message:
+        """Take the guarded chat's next message. Once there is a verdict, it is only recorded."""
+        transcript = self.transcript
+        transcript.append(raw)
+        message = self.last = self.reader.read(raw, len(transcript.messages) - 1, cut_short)
+        if self.verdict is None:
+            self._judge(message, self._tree.leaves)
+        transcript.note(message)
+        if self._live:
+            self.checkpoint()
+        return message
+
+    def observe_nested(self, raw: Mapping[str, Any], reader: Reader) -> Message:
+        """Take a message of a chat inside the guarded one, which has its own `Reader(nested=True)`."""
+        message = reader.read(raw, self.last.index if self.last else 0)
+        if self.verdict is None:
+            self._judge(message, self._nested_leaves)
+        return message
+
+    def record(self, raw: Mapping[str, Any]) -> None:
+        """Add a message that counts for nothing: a system message, or the history that a run goes on from."""
+        self.transcript.append(raw)
+
+    def before_turn(self, speaker: str) -> None:
+        if self.watches_turns and self.verdict is None and self.last is not None:
+            found = {leaf: check(speaker) for leaf in self._turn_leaves if (check := leaf.context.turn_check)}
+            self._decide({leaf: stop for leaf, stop in found.items() if stop}, self.last, at_turn=True)
+
+    def request_stop(self, status: Status, stop: Stop) -> None:
+        """From any thread: end the run at its next checkpoint, unless the message on its way is a success."""
+        with self._lock:
+            self._requested = self._requested or (status, stop)
+
+    def checkpoint(self) -> Verdict | None:
+        """Act on a requested stop or a passed deadline. Call it before anything that costs time or money."""
+        if self.verdict is None:
+            if self._requested:
+                self.halt(*self._requested)
+            elif self.deadline is not None and self.stopwatch.elapsed() >= self.deadline:
+                self.halt("fuse", out_of_time("run", self.deadline))
+        return self.verdict
+
+    def halt(self, status: Status, stop: Stop, *, overrule: bool = False) -> None:
+        """End the run at its latest message. The first verdict stands, unless this one overrules it."""
+        with self._lock:
+            if self.verdict is None or overrule:
+                self.verdict = Verdict(status, self._reason(stop))
+
+    def reopen(self) -> None:
+        """Withdraw the verdict, as when a person answers a success with feedback."""
+        self.verdict = None
+        self._tree.forget_successes()
+
+    def finish(self, tags: Mapping[str, Any] | None = None, wrap_up: str | None = None) -> Outcome:
+        """The outcome. The run must have a verdict; `halt` gives it one."""
+        assert self.verdict is not None
+        return Outcome(
+            status=self.verdict.status,
+            reason=self.verdict.reason,
+            partial=wrap_up or self.transcript.last_substance(),
+            messages=self.transcript.messages,
+            watched=tuple(self._watched),
+            nudges=tuple(nudge.reason for nudge in self.nudges),
+            policy=self.policy,
+            run_id=uuid.uuid4().hex,
+            turns=self.transcript.turns,
+            seconds=self.stopwatch.wall_time(),
+            tags=dict(tags or {}),
+            _answer=self.verdict.answer,
+            _charges=partial(tuple, self.meter.charges()) if self._live else self.meter.charges,
+        )
+
+    def _context_for(self, policy: Policy, decides: bool) -> RunContext:
+        return RunContext(policy, self.demands, self.meter, self.stopwatch.elapsed, self._live, decides)
+
+    def _judge(self, message: Message, leaves: list[Leaf]) -> None:
+        found = {}
+        for leaf in leaves:
+            if (stop := leaf.check(message)) is not None:
+                found[leaf] = stop
+        if found:
+            self._decide(found, message)
+        if self._tracing:
+            said = (f"{leaf.policy!r}: {found[leaf].code if leaf in found else 'go on'}" for leaf in leaves)
+            where = "nested in message" if message.nested else "message"
+            log.debug("%s %d from %r: %s", where, message.index, message.speaker, "; ".join(said))
+
+    def _decide(self, found: Mapping[Leaf, Stop], message: Message, at_turn: bool = False) -> None:
+        fired = {}
+        for leaf, stop in found.items():
+            if not isinstance(stop, Stop):
+                raise TypeError(f"the check of {leaf.policy!r} returned {stop!r}; return a Stop or None")
+            if not leaf.policy.is_success:
+                fired[leaf] = Firing(stop, is_success=False)
+            elif not message.cut_short:
+                fired[leaf] = Firing(replace(stop, answer=self._answer(stop, message, at_turn)), is_success=True)
+        firing = self._tree.weigh(fired)
+        self._watched += map(self._reason, self._tree.watched)
+        self._tree.watched.clear()
+        if firing:
+            status: Status = "success" if firing.is_success else "fuse"
+            with self._lock:
+                self.verdict = self.verdict or Verdict(status, self._reason(firing.stop), firing.stop.answer)
+        else:
+            self.nudges += (self._nudge(stop, text) for stop, text in self._tree.nudges)
+        self._tree.nudges.clear()
+
+    def _answer(self, stop: Stop, message: Message, at_turn: bool) -> Any:
+        answer = stop.answer
+        if answer is None:
+            answer = without_reasoning(message.text).strip()
+        if answer == "" and (message.kind != "result" or at_turn):
+            return self.transcript.last_substance(None if at_turn else message.speaker)
+        return answer
+
+    def _nudge(self, stop: Stop, text: str | None) -> Nudge:
+        advice = text or "Do not repeat it. Say what you know so far, make a new plan, and try a different approach."
+        return Nudge(self._reason(stop), f"This chat is not making progress: {stop.sentence}. {advice}", stop.refuses)
+
+    def _reason(self, stop: Stop) -> Reason:
+        index, speaker = (self.last.index, self.last.speaker) if self.last else (0, None)
+        return Reason(stop.code, index, speaker, stop.sentence, stop.details)
+
+
+def judge_alone(policy: Policy, raw: Mapping[str, Any]) -> bool:
+    """Whether a stateless policy fires on one message, taken as a reply."""
+    if not isinstance(raw, Mapping):
+        raise TypeError(f"a policy is called with a message dict, not {type(raw).__name__}")
+    run = Run(policy, meter=LiveMeter(), live=False)
+    run.reader.skip_task()
+    run.observe(raw)
+    return run.verdict is not None

@@ -1,0 +1,49 @@
+"""A run's own copy of the chat, and what was last said in it."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+from .message import Message
+from .text import without_reasoning
+
+_PLAIN = (str, int, float, bool, type(None))
+_DEEPEST_COPY = 8
+
+
+class Transcript:
+    def __init__(self) -> None:
+        self.messages: list[dict[str, Any]] = []
+        self.turns = 0
+        self._last_reply_of: dict[str, str] = {}
+        self._last_reply = ""
+        self._last_output = ""
+
+    def append(self, raw: Mapping[str, Any]) -> None:
+        """Keep a copy: AutoGen edits its messages in place, and clears its lists for the next chat."""
+        kept = dict(raw)
+        for key, value in kept.items():
+            if type(value) is not str:
+                kept[key] = _copied(value, _DEEPEST_COPY)
+        self.messages.append(kept)
+
+    def note(self, message: Message) -> None:
+        if message.kind == "reply":
+            self.turns += 1
+            if text := without_reasoning(message.text).strip():
+                self._last_reply = self._last_reply_of[message.speaker] = text
+        elif message.results and not message.text.isspace():
+            self._last_output = message.text or self._last_output
+
+    def last_substance(self, speaker: str | None = None) -> str:
+        """The latest reply that says something, by `speaker` if there is one; failing that, the latest result."""
+        return self._last_reply_of.get(speaker or "") or self._last_reply or self._last_output
+
+
+def _copied(value: Any, depth: int) -> Any:
+    if depth and isinstance(value, dict):
+        return {key: item if type(item) in _PLAIN else _copied(item, depth - 1) for key, item in value.items()}
+    if depth and isinstance(value, list):
+        return [_copied(item, depth - 1) for item in value]
+    return value

@@ -1,0 +1,114 @@
+"""What a run has spent. Money is a Decimal until a user reads it."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from decimal import Decimal
+from typing import Any, NamedTuple, Protocol
+
+
+class Amount(NamedTuple):
+    """A quantity of spending. `usd` is None when some of it has no price."""
+
+    prompt_tokens: int = 0
+    completion_tokens: int = 0
+    calls: int = 0
+    usd: Decimal | None = Decimal(0)
+
+    @property
+    def tokens(self) -> int:
+        return self.prompt_tokens + self.completion_tokens
+
+    def plus(self, other: Amount) -> Amount:
+        return Amount(
+            self.prompt_tokens + other.prompt_tokens,
+            self.completion_tokens + other.completion_tokens,
+            self.calls + other.calls,
+            None if self.usd is None or other.usd is None else self.usd + other.usd,
+        )
+
+
+class Charge(NamedTuple):
+    """One model call. `message_index` is the message that the chat was working towards."""
+
+    message_index: int
+    agent: str
+    model: str
+    amount: Amount
+    estimated: bool = False
+
+
+@dataclass(frozen=True)
+class Usage:
+    """Totals over model calls. `usd` is None, never zero, when a model has no price."""
+
+    prompt_tokens: int = 0
+    completion_tokens: int = 0
+    calls: int = 0
+    usd: float | None = 0.0
+    estimated: bool = False
+    by_agent: Mapping[str, Usage] = field(default_factory=dict)
+
+    @property
+    def tokens(self) -> int:
+        return self.prompt_tokens + self.completion_tokens
+
+    @classmethod
+    def of(cls, charges: Iterable[Charge]) -> Usage:
+        by_agent: dict[str, list[Charge]] = {}
+        for charge in charges:
+            by_agent.setdefault(charge.agent, []).append(charge)
+        everything = [charge for own in by_agent.values() for charge in own]
+        return _summed(everything, {agent: _summed(own, {}) for agent, own in by_agent.items()})
+
+    def to_dict(self) -> dict[str, Any]:
+        return {**self._totals(), "by_agent": {agent: usage._totals() for agent, usage in self.by_agent.items()}}
+
+    def _totals(self) -> dict[str, Any]:
+        names = ("tokens", "prompt_tokens", "completion_tokens", "calls", "usd", "estimated")
+        return {name: getattr(self, name) for name in names}
+
+    def __str__(self) -> str:
+        parts = [f"{self.calls:,} call{'' if self.calls == 1 else 's'}", f"{self.tokens:,} tokens"]
+        if self.usd is not None:
+            parts.append(f"${self.usd:,.4f}")
+        return ", ".join(parts) + (" (estimated)" if self.estimated else "")
+
+
+def _summed(charges: list[Charge], by_agent: Mapping[str, Usage]) -> Usage:
+    total = Amount()
+    for charge in charges:
+        total = total.plus(charge.amount)
+    usd = None if total.usd is None else float(total.usd)
+    estimated = any(charge.estimated for charge in charges)
+    return Usage(total.prompt_tokens, total.completion_tokens, total.calls, usd, estimated, by_agent)
+
+
+class Meter(Protocol):
+    """The source of a run's spending. A replay's meter works it out only when asked."""
+
+    def total(self) -> Amount: ...
+
+    def charges(self) -> tuple[Charge, ...]: ...
+
+
+class LiveMeter:
+    """Adds up model calls as they are settled, from any thread."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._charges: list[Charge] = []
+        self._total = Amount()
+
+    def add(self, charge: Charge) -> None:
+        with self._lock:
+            self._charges.append(charge)
+            self._total = self._total.plus(charge.amount)
+
+    def total(self) -> Amount:
+        return self._total
+
+    def charges(self) -> tuple[Charge, ...]:
+        return tuple(self._charges)

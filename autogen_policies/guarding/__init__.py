@@ -1,0 +1,1 @@
+"""What the classic guard and the AgentChat guard share."""

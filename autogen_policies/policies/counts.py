@@ -1,0 +1,91 @@
+"""Fuses that count messages, turns and calls."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from ..core.context import RunContext
+from ..core.message import Message
+from ..core.policy import Check, Policy
+from ..core.settings import as_name, check_count, store
+from ..core.stop import Stop
+from ..core.text import counted
+
+
+@dataclass(frozen=True, repr=False)
+class MaxMessages(Policy):
+    """Stop when the run holds `n` messages. The task and tool results count."""
+
+    n: int | None
+
+    def __post_init__(self) -> None:
+        check_count("n", self.n)
+
+    def start(self, run: RunContext) -> Check:
+        seen = 0
+
+        def check(message: Message) -> Stop | None:
+            nonlocal seen
+            seen += 1
+            if self.n is None or seen < self.n:
+                return None
+            details = {"limit": self.n, "observed": seen}
+            return Stop("max_messages", f"the chat reached {counted(self.n, 'message')}", details)
+
+        return check
+
+
+@dataclass(frozen=True, repr=False)
+class MaxTurns(Policy):
+    """Stop when agents have replied `n` times. The task and tool results do not count."""
+
+    n: int | None
+
+    def __post_init__(self) -> None:
+        check_count("n", self.n)
+
+    def start(self, run: RunContext) -> Check:
+        turns = 0
+
+        def check(message: Message) -> Stop | None:
+            nonlocal turns
+            turns += message.kind == "reply"
+            if self.n is None or turns < self.n:
+                return None
+            return Stop("max_turns", f"agents took {counted(self.n, 'turn')}", {"limit": self.n, "observed": turns})
+
+        return check
+
+
+@dataclass(frozen=True, repr=False)
+class MaxToolCalls(Policy):
+    """Refuse the whole batch of calls that would pass `n`: calls of `tool`, or of any tool or code block."""
+
+    n: int | None
+    tool: str | None = None
+
+    sees_nested_chats = True
+
+    def __post_init__(self) -> None:
+        check_count("n", self.n)
+        if self.tool is not None:
+            store(self, tool=as_name("tool", self.tool))
+
+    def start(self, run: RunContext) -> Check:
+        run.require_tools([self.tool] if self.tool else [])
+        asked = 0
+
+        def check(message: Message) -> Stop | None:
+            nonlocal asked
+            if not message.calls or self.n is None:
+                return None
+            batch = sum(self.tool in (None, call.name) for call in message.calls)
+            asked += batch
+            if not batch or asked <= self.n:
+                return None
+            sentence = f"{counted(asked, (self.tool or 'tool') + ' call')} would pass the limit of {self.n:,}"
+            return Stop(
+                "max_tool_calls", sentence, {"limit": self.n, "observed": asked, "tool": self.tool}, refuses=True
+            )
+
+        return check

@@ -1,0 +1,1 @@
+"""Recorded chats and runs: replay, the run log, importers and reports."""

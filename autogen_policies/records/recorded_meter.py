@@ -1,0 +1,94 @@
+"""What a recorded chat spent, worked out only as far as someone asks."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from ..core.code import exit_code
+from ..core.reader import NOT_RUN, tool_calls
+from ..core.text import text_of
+from ..core.usage import Amount, Charge
+from ..spend.prices import PriceList, unpriced
+from ..spend.tokens import rough_counter
+
+_TOKENS_AROUND_A_MESSAGE = 4
+
+
+class RecordedMeter:
+    """A message is billed for the "usage" it carries. A reply without one is billed for itself and all before it."""
+
+    def __init__(self, model: str | None, prices: PriceList) -> None:
+        self._model = model
+        self._prices = prices
+        self._messages: Sequence[Mapping[str, Any]] = ()
+        self._priced = False
+        self._read = 0
+        self._has_task = False
+        self._sized = 0
+        self._history_tokens = 0
+        self._total = Amount()
+        self._charges: list[Charge] = []
+
+    def follow(self, messages: Sequence[Mapping[str, Any]], priced: bool) -> None:
+        """Meter this growing list. With `priced`, a model with no price is an error."""
+        self._messages = messages
+        self._priced = priced
+
+    def total(self) -> Amount:
+        while self._read < len(self._messages):
+            self._bill(self._read, self._messages[self._read])
+            self._read += 1
+        return self._total
+
+    def charges(self) -> tuple[Charge, ...]:
+        self.total()
+        return tuple(self._charges)
+
+    def _bill(self, index: int, raw: Mapping[str, Any]) -> None:
+        role = raw.get("role")
+        if role == "system" or role == "developer":
+            return
+        is_task, self._has_task = not self._has_task, True
+        usage = raw.get("usage")
+        if usage is not None:
+            prompt, completion = _reported(usage, index)
+            if not prompt and not completion:
+                return
+        elif is_task or not _was_written_by_a_model(raw):
+            return
+        else:
+            prompt = self._tokens_before(index)
+            completion = self._tokens_before(index + 1) - prompt - _TOKENS_AROUND_A_MESSAGE
+        model = raw.get("model") or self._model
+        tariff = self._prices.find(str(model)) if model else None
+        if model and self._priced and tariff is None:
+            raise unpriced(model)
+        amount = Amount(prompt, completion, 1, tariff.rates(prompt).cost(prompt, completion) if tariff else None)
+        self._total = self._total.plus(amount)
+        self._charges.append(Charge(index, str(raw.get("name") or role), str(model or ""), amount, usage is None))
+
+    def _tokens_before(self, index: int) -> int:
+        if self._sized < index:
+            count = rough_counter(self._model)
+            for raw in self._messages[self._sized : index]:
+                calls = sum(count(call.name) + count(call.arguments) for call in tool_calls(raw))
+                self._history_tokens += count(text_of(raw.get("content"))) + calls + _TOKENS_AROUND_A_MESSAGE
+            self._sized = index
+        return self._history_tokens
+
+
+def _reported(usage: object, index: int) -> tuple[int, int]:
+    if type(usage) is dict or isinstance(usage, Mapping):
+        prompt, completion = usage.get("prompt_tokens") or 0, usage.get("completion_tokens") or 0
+        named = "prompt_tokens" in usage or "completion_tokens" in usage
+        if named and type(prompt) is int and type(completion) is int and prompt >= 0 and completion >= 0:
+            return prompt, completion
+    raise ValueError(f"the usage of message {index} is {usage!r}; give prompt_tokens and completion_tokens as ints")
+
+
+def _was_written_by_a_model(raw: Mapping[str, Any]) -> bool:
+    if raw.get("role") in ("tool", "function"):
+        return False
+    text = text_of(raw.get("content"))
+    return bool(tool_calls(raw)) or (bool(text) and exit_code(text) is None and not text.startswith(NOT_RUN))

@@ -1,0 +1,46 @@
+"""Run a policy over a recorded chat."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from ..core.outcome import Outcome
+from ..core.policy import Policy, as_policy
+from ..core.run import Run
+from ..core.stop import Stop
+from ..spend.prices import PriceList, Prices
+from .recorded_meter import RecordedMeter
+
+_ENDED = Stop("end_of_messages", "no policy fired")
+
+
+def replay(
+    messages: Iterable[Mapping[str, Any]], policy: Policy, *, model: str | None = None, prices: Prices | None = None
+) -> Outcome:
+    """Where and why `policy` would have stopped this chat. No model is called and nothing is written.
+
+    `model` and `prices` price the tokens of messages that do not carry a "model" of their own.
+    """
+    if isinstance(messages, str | bytes | Mapping) or not isinstance(messages, Iterable):
+        raise TypeError(f"messages is a {type(messages).__name__}; pass a list of message dicts, such as chat_history")
+    meter = RecordedMeter(model, PriceList(prices))
+    run = Run(as_policy(policy), meter=meter, live=False)
+    meter.follow(run.transcript.messages, priced=run.demands.prices)
+    for raw in messages:
+        if type(raw) is not dict and not isinstance(raw, Mapping):
+            raise TypeError(f"message {len(run.transcript.messages)} is a {type(raw).__name__}; pass message dicts")
+        role = raw.get("role")
+        if role == "system" or role == "developer":
+            run.record(raw)
+            continue
+        if run.watches_turns:
+            run.before_turn(str(raw.get("name") or role))
+            if run.verdict:
+                break
+        run.observe(raw)
+        if run.verdict:
+            break
+    else:
+        run.halt("ended", _ENDED)
+    return run.finish()

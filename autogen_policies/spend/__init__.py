@@ -1,0 +1,1 @@
+"""Prices, token counts, holds and ledgers."""

@@ -1,0 +1,166 @@
+"""The loopback server behind `ScriptedModel`."""
+
+from __future__ import annotations
+
+import json
+import socket
+import struct
+import threading
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from typing import Any, Literal
+
+from .completion import Completion
+from .script import AGENT_HEADER, Answer, Bill, Fault, Reply, Request, Script, as_function
+
+
+def _four_bytes_a_token(text: str) -> int:
+    return -(-len(text.encode("utf-8", "replace")) // 4)
+
+
+class ScriptedModel:
+    """An OpenAI-compatible chat model on 127.0.0.1 that answers from scripts and keeps its own bill.
+
+    Like OpenAI, it answers 400 to a tool call that has no result. `usage` says where it reports what it billed,
+    `served` is the model name that it puts in responses, and `count` is its tokenizer.
+    """
+
+    def __init__(
+        self,
+        script: Script | None = None,
+        *,
+        usage: Literal["body", "headers"] | None = "body",
+        served: str | None = None,
+        count: Callable[[str], int] = _four_bytes_a_token,
+    ) -> None:
+        self.bill = Bill()
+        self.requests: list[Request] = []
+        self.rejected: list[str] = []
+        """Why each request that broke the protocol got its 400."""
+        self.usage = usage
+        self.served = served
+        self.count = count
+        self._scripts = {} if script is None else {"": as_function(script)}
+        self._lock = threading.Lock()
+        self._closed = threading.Event()
+        self._server = _Server(self)
+        threading.Thread(target=self._server.serve_forever, args=(0.02,), daemon=True, name="scripted-model").start()
+
+    @property
+    def base_url(self) -> str:
+        return f"http://127.0.0.1:{self._server.server_port}/v1"
+
+    def client_config(self, agent: str = "", script: Script | None = None, **settings: Any) -> dict[str, Any]:
+        """One entry of a `config_list`. Its requests are answered from `script`, or else from the model's own."""
+        if script is not None:
+            self._scripts[agent] = as_function(script)
+        headers = {"default_headers": {AGENT_HEADER: agent}} if agent else {}
+        # AutoGen warns about keys that do not look like OpenAI's.
+        return {"model": "gpt-4o", "base_url": self.base_url, "api_key": "sk-" + "0" * 48, **headers, **settings}
+
+    def llm_config(self, agent: str = "", script: Script | None = None, **settings: Any) -> dict[str, Any]:
+        """An `llm_config` for one agent, with AutoGen's disk cache off."""
+        return {"config_list": [self.client_config(agent, script, **settings)], "cache_seed": None}
+
+    def close(self) -> None:
+        self._closed.set()
+        self._server.shutdown()
+        self._server.server_close()
+
+    def __enter__(self) -> ScriptedModel:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def _answer(self, request: Request) -> Answer:
+        self.requests.append(request)
+        if problem := request.protocol_error():
+            self.rejected.append(problem)
+            return Fault(400, problem)
+        script = self._scripts.get(request.agent) or self._scripts.get("")
+        if script is None:
+            return Fault(400, f"no script for {request.agent!r}; pass one to llm_config or to ScriptedModel")
+        try:
+            return script(request)
+        except Exception as error:
+            return Fault(400, f"the script for {request.agent!r} raised {error!r}")
+
+    def _complete(self, request: Request, reply: Reply) -> Completion:
+        completion = Completion(request, reply, self.count, self.served)
+        # Billed before the wait: a provider charges for a reply that nobody stays to read.
+        with self._lock:
+            self.bill += completion.bill
+        self._closed.wait(reply.delay_seconds)
+        return completion
+
+
+class _Server(ThreadingHTTPServer):
+    request_queue_size = 512
+
+    def __init__(self, model: ScriptedModel) -> None:
+        super().__init__(("127.0.0.1", 0), _Handler)
+        self.model = model
+
+
+class _Handler(BaseHTTPRequestHandler):
+    server: _Server
+    protocol_version = "HTTP/1.1"
+    disable_nagle_algorithm = True
+
+    def handle(self) -> None:
+        with suppress(ConnectionError):  # A client may give up on a slow reply.
+            super().handle()
+
+    def do_POST(self) -> None:
+        model = self.server.model
+        try:
+            body = json.loads(self.rfile.read(int(self.headers.get("content-length", 0))))
+        except ValueError:
+            self._fail(400, "the body is not JSON")
+            return
+        request = Request(self.headers.get(AGENT_HEADER, ""), body)
+        answer = model._answer(request)
+        if not isinstance(answer, Fault):
+            self._reply(request, model._complete(request, Reply(answer) if isinstance(answer, str) else answer))
+        elif isinstance(answer.kind, int):
+            self._fail(answer.kind, answer.message)
+        else:
+            model._complete(request, Reply(answer.message))
+            self._break_off(answer.kind)
+
+    def _reply(self, request: Request, completion: Completion) -> None:
+        usage = self.server.model.usage
+        headers = {}
+        if usage == "headers":
+            headers["x-usage-prompt-tokens"] = str(completion.bill.prompt_tokens)
+            headers["x-usage-completion-tokens"] = str(completion.bill.completion_tokens)
+        if request.body.get("stream"):
+            events = [*map(json.dumps, completion.chunks(usage == "body")), "[DONE]"]
+            self._send(200, "".join(f"data: {event}\n\n" for event in events), headers, "text/event-stream")
+        else:
+            self._send(200, json.dumps(completion.whole(usage == "body")), headers)
+
+    def _fail(self, status: int, message: str) -> None:
+        error = {"error": {"message": message, "type": "invalid_request_error", "param": None, "code": None}}
+        self._send(status, json.dumps(error), {"retry-after-ms": "1"})
+
+    def _break_off(self, kind: str) -> None:
+        if kind == "malformed":
+            self._send(200, '{"choices": [{"mess', {})
+            return
+        self.connection.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
+        self.close_connection = True
+        self.connection.close()
+
+    def _send(self, status: int, text: str, headers: Mapping[str, str], kind: str = "application/json") -> None:
+        data = text.encode()
+        self.send_response(status)
+        for name, value in {"content-type": kind, "content-length": str(len(data)), **headers}.items():
+            self.send_header(name, value)
+        self.end_headers()
+        self.wfile.write(data)
+
+    def log_message(self, format: str, *args: Any) -> None:
+        """Keep the terminal for the chat."""
