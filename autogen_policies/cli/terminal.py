@@ -1,0 +1,123 @@
+"""What every command shares: JSON output, inert text, tables, progress and one-line errors.
+
+Names, tags and messages come from users and models, so nothing printed here is read as markup or as an escape code.
+"""
+
+from __future__ import annotations
+
+import json
+import sys
+import time
+import unicodedata
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from typing import TYPE_CHECKING
+
+import click
+
+if TYPE_CHECKING:
+    from rich.console import Console
+
+json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON instead of text.")
+
+_QUIET_SECONDS = 0.5
+# Persian, Indic scripts and emoji are spelled with these; the other invisible characters can disguise a line.
+_JOINERS = "\u200c\u200d"
+
+
+def print_json(data: object) -> None:
+    """All ASCII, so that it is inert in a terminal and survives any encoding."""
+    click.echo(json.dumps(data, indent=2, allow_nan=False))
+
+
+def inert(text: object) -> str:
+    """`text` on one line, with control characters, and any that stdout cannot encode, spelled out as escapes."""
+    line = str(text)
+    if not line.isprintable():
+        line = "".join(char if _is_harmless(char) else ascii(char)[1:-1] for char in line)
+    encoding = getattr(sys.stdout, "encoding", None) or "utf-8"
+    return line.encode(encoding, "backslashreplace").decode(encoding)
+
+
+def say(text: object = "", style: str = "") -> None:
+    """Print one line, never wrapped. `style` is a rich style, such as "bold", and only a terminal gets it."""
+    from rich.text import Text
+
+    console().print(Text(inert(text), style=style), soft_wrap=True)
+
+
+def warn(text: object, *, stderr: bool = False) -> None:
+    from rich.text import Text
+
+    console(stderr=stderr).print(Text.assemble(("Warning: ", "yellow"), inert(text)), soft_wrap=True)
+
+
+def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]], *, left: Collection[int] = (0,)) -> None:
+    """The columns numbered in `left` are text; the others are figures, aligned right. No cell is ever cut."""
+    from rich.table import Table
+    from rich.text import Text
+
+    table = Table(box=None, pad_edge=False, header_style="bold")
+    for number, heading in enumerate(headings):
+        table.add_column(Text(inert(heading)), justify="left" if number in left else "right", overflow="fold")
+    for row in rows:
+        table.add_row(*(Text(inert(cell)) for cell in row))
+    out = console()
+    if out.is_terminal:
+        out.print(table)
+        return
+    out.width = 10_000  # A pipe has no width, and a folded row cannot be searched.
+    with out.capture() as captured:
+        out.print(table)
+    click.echo("\n".join(line.rstrip() for line in captured.get().splitlines()))
+
+
+def console(*, stderr: bool = False) -> Console:
+    """A rich console that reads no markup. Pass users' text through `inert` first."""
+    from rich.console import Console
+
+    return Console(stderr=stderr, markup=False, emoji=False, highlight=False)
+
+
+@contextmanager
+def progress(description: str, total: float | None) -> Iterator[Callable[[float], None]]:
+    """Yield `advance(amount)`. A bar appears on stderr, if that is a terminal, once the work proves to be long."""
+    from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
+
+    errors = console(stderr=True)
+    if not errors.is_terminal:
+        yield lambda amount: None
+        return
+    columns = TextColumn("{task.description}", markup=False), BarColumn(), TaskProgressColumn(), TimeRemainingColumn()
+    bar = Progress(*columns, console=errors, transient=True, redirect_stdout=False)
+    task = bar.add_task(inert(description), total=total)
+    show_at = time.monotonic() + _QUIET_SECONDS
+    with ExitStack() as stack:
+
+        def advance(amount: float) -> None:
+            bar.advance(task, amount)
+            if not bar.live.is_started and time.monotonic() >= show_at:
+                stack.enter_context(bar)
+
+        yield advance
+
+
+@contextmanager
+def one_line_errors() -> Iterator[None]:
+    """Turn bad input (ValueError, OSError) into "Error: ..." and exit status 1. Every command runs inside this."""
+    try:
+        yield
+    except BrokenPipeError:
+        raise  # click ends quietly, as `| head` expects.
+    except click.ClickException as error:
+        error.message = inert(error.message)
+        raise
+    except OSError as error:
+        cause = f"{error.filename}: {error.strerror}" if error.filename and error.strerror else error
+        raise click.ClickException(inert(cause)) from error
+    except ValueError as error:
+        raise click.ClickException(inert(error)) from error
+
+
+def _is_harmless(char: str) -> bool:
+    return char.isprintable() or char in _JOINERS or unicodedata.category(char) == "Zs"

@@ -1,0 +1,117 @@
+"""The run log: one line of JSON for each run. docs/formats.md describes it."""
+
+from __future__ import annotations
+
+import json
+import logging
+import math
+import os
+import warnings
+from collections.abc import Mapping
+from datetime import datetime, timezone
+from typing import Any
+
+from ..core.code import code_calls
+from ..core.outcome import Outcome
+from ..core.reader import tool_calls
+from ..core.stop import Reason
+from ..core.text import text_of
+from .append import append_line
+from .policy_data import logged_leaf, to_data, without_passwords
+
+FORMAT = "autogen_policies.run"
+VERSION = 1
+
+_QUOTING_DETAILS = frozenset({"pattern", "error", "text", "object"})
+_DEEPEST = 64
+
+
+class RunLog:
+    """Appends outcomes to `path`. Message text is written only `with_messages`."""
+
+    def __init__(self, path: str | os.PathLike[str], with_messages: bool) -> None:
+        if not isinstance(path, str | os.PathLike) or not os.fspath(path):
+            raise TypeError(f"log is {path!r}; pass the path of a file, such as 'runs.jsonl'")
+        # Absolute, because a tool may change the working directory in the middle of a run.
+        self.path = os.path.abspath(os.path.expanduser(path))
+        self.with_messages = with_messages
+
+    def write(self, outcome: Outcome) -> None:
+        """Add the run's line. A failure is a warning: the run has been paid for, and its result must get out."""
+        try:
+            line = json.dumps(_jsonable(self._record(outcome), ()), separators=(",", ":"))
+            append_line(self.path, line.encode("ascii"))
+        except Exception as error:
+            problem = f"run {outcome.run_id} could not be written to the log {self.path}: {error}"
+            try:
+                warnings.warn(problem, RuntimeWarning, stacklevel=2)
+            except Warning:  # Under -W error.
+                logging.getLogger("autogen_policies").warning("%s", problem)
+
+    def _record(self, outcome: Outcome) -> dict[str, Any]:
+        record = {
+            "format": FORMAT,
+            "version": VERSION,
+            "time": datetime.now(timezone.utc).isoformat(timespec="milliseconds").replace("+00:00", "Z"),
+            **outcome.to_dict(),
+            "reason": self._reason(outcome.reason),
+            "watched": [self._reason(reason) for reason in outcome.watched],
+            "nudges": [self._reason(reason) for reason in outcome.nudges],
+            "message_count": len(outcome.messages),
+            "tool_calls": sum(map(_calls_in, outcome.messages)),
+            "policy": to_data(outcome.policy, logged_leaf),
+        }
+        if self.with_messages:
+            record["messages"] = outcome.messages
+            record["charges"] = [
+                {
+                    "index": charge.message_index,
+                    "agent": charge.agent,
+                    "model": charge.model,
+                    "prompt_tokens": charge.amount.prompt_tokens,
+                    "completion_tokens": charge.amount.completion_tokens,
+                    "usd": None if charge.amount.usd is None else float(charge.amount.usd),
+                    "estimated": charge.estimated,
+                }
+                for charge in outcome.charges
+            ]
+        return record
+
+    def _reason(self, reason: Reason) -> dict[str, Any]:
+        details = {
+            key: without_passwords(value) if isinstance(value, str) else value
+            for key, value in reason.details.items()
+            if self.with_messages or key not in _QUOTING_DETAILS
+        }
+        data = {**reason.to_dict(), "sentence": without_passwords(reason.sentence), "details": details}
+        if not self.with_messages:
+            del data["sentence"]
+        return data
+
+
+def _calls_in(message: Mapping[str, Any]) -> int:
+    return len(tool_calls(message)) or len(code_calls(text_of(message.get("content"))))
+
+
+def _jsonable(value: object, within: tuple[int, ...]) -> Any:
+    """Strict JSON out of anything, since tags and tool results are the user's. What JSON lacks becomes text."""
+    if value is None or isinstance(value, str):
+        return value
+    if (isinstance(value, int) and value.bit_length() < 1000) or (isinstance(value, float) and math.isfinite(value)):
+        return value
+    if not isinstance(value, Mapping | list | tuple | set | frozenset):
+        return _as_text(value)
+    if id(value) in within or len(within) >= _DEEPEST:
+        return "..."
+    within = (*within, id(value))
+    if isinstance(value, Mapping):
+        return {key if isinstance(key, str) else _as_text(key): _jsonable(item, within) for key, item in value.items()}
+    items = sorted(value, key=_as_text) if isinstance(value, set | frozenset) else value
+    return [_jsonable(item, within) for item in items]
+
+
+def _as_text(value: object) -> str:
+    try:
+        return str(value)
+    except Exception:
+        return f"<{type(value).__name__}>"
