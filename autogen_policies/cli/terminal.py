@@ -110,8 +110,10 @@ def one_line_errors() -> Iterator[None]:
     except BrokenPipeError:
         raise  # click ends quietly, as `| head` expects.
     except click.ClickException as error:
-        error.message = inert(error.message)
-        raise
+        if error.message.isprintable():
+            raise
+        kind = click.UsageError if isinstance(error, click.UsageError) else click.ClickException
+        raise kind(inert(error.format_message())) from error
     except OSError as error:
         cause = f"{error.filename}: {error.strerror}" if error.filename and error.strerror else error
         raise click.ClickException(inert(cause)) from error
