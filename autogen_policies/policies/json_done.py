@@ -1,0 +1,151 @@
+"""The success on a JSON object that says the work is done."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+from ..core.context import RunContext
+from ..core.message import Message
+from ..core.policy import Check, Policy
+from ..core.settings import Names, as_names, store
+from ..core.stop import Stop
+from ..core.text import shorten, without_reasoning
+from .fences import sections
+from .json_scan import same, top_level_objects
+from .json_schema import Test, is_model, model_test, schema_test
+from .phrasing import is_only_shown
+
+_DEFAULT_MATCH = {"status": "complete"}
+_DATA_LANGUAGES = frozenset({"", "json", "jsonc", "json5", "jsonl", "text", "txt", "plaintext", "js", "javascript"})
+
+JsonObject = dict[str, Any]
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class JsonDone(Policy):
+    """Succeed when an agent's own top-level JSON object holds `match` and fits `schema`. The object is the answer.
+
+    `schema` is a JSON Schema or a pydantic model. With neither, `match` is {"status": "complete"}.
+    """
+
+    match: Mapping[str, Any] | None = None
+    schema: Mapping[str, Any] | type | None = None
+    by: Names | None = None
+
+    is_success = True
+    is_stateless = True
+
+    if TYPE_CHECKING:
+        # The settings as text, which nobody can edit: runs, equality and the hash use only these.
+        @property
+        def _match(self) -> str: ...
+        @property
+        def _schema(self) -> str | type | None: ...
+
+    def __post_init__(self) -> None:
+        match = json.dumps(_DEFAULT_MATCH if self.schema is None else {})
+        if self.match is not None:
+            match = _as_json("match", self.match, 'a dict such as {"status": "complete"}')
+            store(self, match=json.loads(match))
+        schema: object = self.schema
+        if schema is not None and not is_model(schema):
+            schema = _as_json("schema", schema, "a JSON Schema as a dict, or a pydantic model class")
+            schema_test(schema)
+            store(self, schema=json.loads(schema))
+        store(self, _match=match, _schema=schema, by=None if self.by is None else as_names("by", self.by))
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, JsonDone) and type(other) is type(self) and self._identity() == other._identity()
+
+    def __hash__(self) -> int:
+        return hash(self._identity())
+
+    def _identity(self) -> tuple[object, ...]:
+        settings = (json.loads(text) if isinstance(text, str) else text for text in (self._match, self._schema))
+        return (*(item if isinstance(item, type) else json.dumps(item, sort_keys=True) for item in settings), self.by)
+
+    def start(self, run: RunContext) -> Check:
+        by, schema, match = self.by, self._schema, json.loads(self._match)
+        run.require_agents(by or ())
+        fits = None if schema is None else schema_test(schema) if isinstance(schema, str) else model_test(schema)
+        wanted = " and ".join([shorten(self._match)] * bool(match) + ["the schema"] * (fits is not None)) or "{}"
+
+        def check(message: Message) -> Stop | None:
+            if "{" not in message.text or message.kind != "reply" or message.calls:
+                return None
+            if by is not None and message.speaker not in by:
+                return None
+            answer = _agreed_answer(without_reasoning(message.text), match, fits)
+            if answer is None:
+                return None
+            sentence = f"{message.speaker or 'an agent'} sent an object that matches {wanted}"
+            return Stop("json_done", sentence, {"match": json.loads(self._match)}, answer=answer)
+
+        return check
+
+
+def _as_json(name: str, value: object, cure: str) -> str:
+    if not isinstance(value, Mapping):
+        raise ValueError(f"{name} is {value!r}; pass {cure}")
+    try:
+        return json.dumps(_plain(value), allow_nan=False, ensure_ascii=False)
+    except (TypeError, ValueError, RecursionError) as error:
+        raise ValueError(f"{name} is not JSON ({error}); pass {cure}") from None
+
+
+def _plain(value: object) -> object:
+    if isinstance(value, Mapping):
+        for key in value:
+            if not isinstance(key, str):
+                raise TypeError(f"the key {key!r} is not a string")
+        return {key: _plain(item) for key, item in value.items()}
+    return list(map(_plain, value)) if isinstance(value, list | tuple) else value
+
+
+def _agreed_answer(text: str, match: JsonObject, fits: Test | None) -> JsonObject | None:
+    """The fullest object that passes, unless another that speaks of the same things contradicts it."""
+    # Without an escape, a key can be spelt only one way, so most JSON needs no parsing.
+    if not all(key in text for key in match) and "\\" not in text:
+        return None
+    objects = list(_own_objects(text))
+    passing = [value for value in objects if _holds(value, match) and (fits is None or fits(value))]
+    if not passing:
+        return None
+    answer = max(reversed(passing), key=len)
+    deciding = (match or answer).keys()
+    for value in objects:
+        if any(key in deciding for key in value) and not _agrees(value, answer):
+            return None
+    return answer
+
+
+def _own_objects(text: str) -> Iterator[JsonObject]:
+    """The objects that the speaker sends, as against those that it quotes, promises or writes in code."""
+    prose_end = 0
+    for language, start, end in sections(text):
+        if language is None:
+            prose_end = end
+            for found in top_level_objects(text, start, end):
+                if not is_only_shown(text, found.start, found.end):
+                    yield found.value
+        elif language in _DATA_LANGUAGES:
+            block = list(top_level_objects(text, start, end))
+            if block and not is_only_shown(text, prose_end, end):
+                yield from (found.value for found in block if _opens_its_line(text, found.start))
+
+
+def _opens_its_line(text: str, position: int) -> bool:
+    return not text[max(0, position - 40) : position].rpartition("\n")[2].strip()
+
+
+def _holds(value: object, match: object) -> bool:
+    if isinstance(value, dict) and isinstance(match, dict):
+        return all(key in value and _holds(value[key], wanted) for key, wanted in match.items())
+    return same(value, match)
+
+
+def _agrees(value: JsonObject, answer: JsonObject) -> bool:
+    return value is answer or all(same(item, answer[key]) for key, item in value.items() if key in answer)
