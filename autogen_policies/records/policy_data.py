@@ -31,6 +31,7 @@ BUILT_IN = {
     "ToolFailed": "tools",
 }
 """Every type that data may name, and its module in `policies`."""
+JSON_SETTINGS = ("match", "schema")
 
 _POLICIES = __name__.rsplit(".", 2)[0] + ".policies."
 _URL_PASSWORD = re.compile(r"(://[^:/\s]*:).*@")

@@ -11,11 +11,8 @@ from collections.abc import Mapping
 from datetime import datetime, timezone
 from typing import Any
 
-from ..core.code import code_calls
 from ..core.outcome import Outcome
-from ..core.reader import tool_calls
 from ..core.stop import Reason
-from ..core.text import text_of
 from .append import append_line
 from .policy_data import logged_leaf, to_data, without_passwords
 
@@ -58,7 +55,7 @@ class RunLog:
             "watched": [self._reason(reason) for reason in outcome.watched],
             "nudges": [self._reason(reason) for reason in outcome.nudges],
             "message_count": len(outcome.messages),
-            "tool_calls": sum(map(_calls_in, outcome.messages)),
+            "largest_prompt_tokens": max((charge.amount.prompt_tokens for charge in outcome.charges), default=0),
             "policy": to_data(outcome.policy, logged_leaf),
         }
         if self.with_messages:
@@ -87,10 +84,6 @@ class RunLog:
         if not self.with_messages:
             del data["sentence"]
         return data
-
-
-def _calls_in(message: Mapping[str, Any]) -> int:
-    return len(tool_calls(message)) or len(code_calls(text_of(message.get("content"))))
 
 
 def _jsonable(value: object, within: tuple[int, ...]) -> Any:
