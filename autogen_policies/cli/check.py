@@ -1,0 +1,41 @@
+"""`autogen-policies check`: validate a policy file."""
+
+from __future__ import annotations
+
+import click
+
+from ..records.policy_data import logged_leaf, to_data
+from ..records.policy_file import load_policy
+from ..records.policy_review import review
+from .terminal import json_option, print_json, say, warn
+
+
+@click.command()
+@click.argument("file", type=click.Path(readable=False))
+@click.option("--strict", is_flag=True, help="Exit with status 1 on a warning too.")
+@json_option
+def check(file: str, strict: bool, as_json: bool) -> None:
+    """Validate a policy file.
+
+    Warns when it has no success policy, or no fuse that is sure to end a run. Exits with status 1 if it is not valid.
+
+    \b
+    Example:
+      autogen-policies check policy.toml
+    """
+    try:
+        policy = load_policy(file)
+    except (ValueError, OSError) as error:
+        if as_json:
+            print_json({"version": 1, "file": file, "valid": False, "error": str(error)})
+        raise
+    cautions = review(policy)
+    if as_json:
+        found = {"policy": to_data(policy, logged_leaf), "warnings": [caution._asdict() for caution in cautions]}
+        print_json({"version": 1, "file": file, "valid": True, **found})
+    else:
+        say(f"{file} is valid: {policy!r}")
+        for caution in cautions:
+            warn(caution.sentence)
+    if strict and cautions:
+        raise click.exceptions.Exit(1)
