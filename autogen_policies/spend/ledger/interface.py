@@ -1,0 +1,91 @@
+"""What every ledger does, and how it fails.
+
+An account's total is what was settled plus every lease that is still on its books. A lease leaves the books only
+by being settled. Expiry changes nothing in the store: a lease past its time is simply read as spent, not as held.
+So a dead worker's hold is charged with no process to sweep it, and a worker that was only slow can still renew its
+lease or settle it to the real figure.
+"""
+
+from __future__ import annotations
+
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Collection
+from typing import TypeVar
+
+from .address import Address
+from .entries import Account, Balance, Cap, Denial, Lease, Tally
+
+FORMAT = 1
+
+TIMEOUT_SECONDS = 2.0
+"""The longest wait for a connection, a lock or a reply."""
+RETRY_SECONDS = 3.0
+"""No new attempt at an operation begins after this long."""
+PLACE_SECONDS = 2.0
+"""A waiting call that has not asked again for this long loses its place in the line."""
+MEMORY_SECONDS = 20 * 60
+"""How long the id of a settled lease is remembered, so that a repeat changes nothing."""
+
+_BACKOFF_SECONDS = (0.01, 0.05, 0.1, 0.2, 0.4, 0.6, 0.8, 0.8)
+
+T = TypeVar("T")
+
+
+class StoreUnavailable(OSError):
+    """An operation failed, and may or may not have taken effect. `lasting` says that a retry cannot help."""
+
+    def __init__(self, address: Address, cause: object, *, lasting: bool = False) -> None:
+        super().__init__(f"the store {address.shown} is unavailable: {address.scrubbed(str(cause)).rstrip('.')}")
+        self.lasting = lasting
+
+
+class Ledger(ABC):
+    """Each operation is atomic, safe to repeat and safe from any thread. It fails only with `StoreUnavailable`."""
+
+    def __init__(self, address: Address) -> None:
+        self.address = address
+
+    @abstractmethod
+    def hold(self, lease: Lease, amount: Tally, *, limit: Cap, room: Cap, seconds: float) -> Denial | None:
+        """Lease `amount` for `seconds` if `room` admits it, the account's total and what earlier calls wait for.
+
+        Otherwise give the call a place in the line, which it keeps by asking again. `limit` is only recorded.
+        """
+
+    @abstractmethod
+    def renew(self, leases: Collection[Lease], seconds: float) -> None:
+        """Make those of `leases` that are unsettled last `seconds` from now, even if they have expired."""
+
+    @abstractmethod
+    def settle(self, lease: Lease, spent: Tally) -> None:
+        """Replace the lease, or its place in the line, with `spent`, which is charged even if the store lost both."""
+
+    @abstractmethod
+    def balance(self, account: Account) -> Balance:
+        """Writes nothing, and creates no store."""
+
+    @abstractmethod
+    def accounts(self) -> list[Account]:
+        """Writes nothing, and creates no store."""
+
+    @abstractmethod
+    def close(self) -> None:
+        """Drop the connections. The next operation opens one again."""
+
+    def _check_format(self, found: object) -> None:
+        if str(found) != str(FORMAT):
+            cause = f"its ledger has format {found}, and this release reads format {FORMAT}; upgrade autogen_policies"
+            raise StoreUnavailable(self.address, cause, lasting=True)
+
+
+def with_retries(operation: Callable[[], T], pause: Callable[[float], object] = time.sleep) -> T:
+    """Ride out a restart or a lost reply. Gives up at once when `pause` returns False."""
+    deadline = time.monotonic() + RETRY_SECONDS
+    for delay in _BACKOFF_SECONDS:
+        try:
+            return operation()
+        except StoreUnavailable as error:
+            if error.lasting or time.monotonic() + delay > deadline or pause(delay) is False:
+                raise
+    return operation()

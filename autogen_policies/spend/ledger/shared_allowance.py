@@ -1,0 +1,186 @@
+"""One run's access to a shared budget: size a call to what is left, wait for room, hold it, and settle."""
+
+from __future__ import annotations
+
+import math
+import time
+import uuid
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from decimal import Decimal
+from functools import partial
+
+from ...core.limits import Hold, Quote
+from ...core.stop import Stop
+from ...core.text import shorten
+from ...core.usage import Amount
+from ..allowance import Limits, affordable_output, budget_stop, in_units
+from . import keeper
+from .entries import NANO, Account, Balance, Cap, Denial, Lease, Per, Tally
+from .interface import Ledger, StoreUnavailable, with_retries
+
+PATIENCE_SECONDS = 30.0
+"""How long a call waits while nothing is settled on its key. It outlasts a dead worker's lease."""
+
+_SHORTEST_PAUSE_SECONDS = 0.005
+_LONGEST_PAUSE_SECONDS = 0.25
+
+
+class SharedAllowance:
+    """A `SpendLimit` kept in a ledger."""
+
+    limits_output = True
+
+    def __init__(self, ledger: Ledger, key: str, per: Per, limits: Limits, max_output: int | None) -> None:
+        self.ledger, self.key, self.per = ledger, key, per
+        self.max_output = max_output
+        self._limits = dict(limits)
+        self._cut: Stop | None = None
+
+    @property
+    def needs_price(self) -> bool:
+        return "usd" in self._limits
+
+    def absorb(self, other: SharedAllowance) -> bool:
+        """Take over the limits of `other` if it draws on the same account, which would else be charged twice."""
+        if (self.ledger.address, self.key, self.per) != (other.ledger.address, other.key, other.per):
+            return False
+        self._limits |= {unit: min(limit, self._limits.get(unit, limit)) for unit, limit in other._limits.items()}
+        self.max_output = min(filter(None, (self.max_output, other.max_output)), default=None)
+        return True
+
+    def hold(self, quote: Quote, pause: Callable[[float], bool]) -> Hold | Stop:
+        while True:
+            lease = Lease(Account.current(self.key, self.per), uuid.uuid4().hex)
+            try:
+                result = self._queue(lease, quote, pause)
+            except StoreUnavailable as error:
+                if not error.lasting:  # The store may have granted the lease and lost only its reply.
+                    keeper.settle_later(self.ledger, lease, Tally())
+                return unavailable_stop(self.ledger, error)
+            except BaseException:
+                keeper.let_go(self.ledger, lease)
+                self._leave_line(lease)
+                raise
+            if isinstance(result, _Hold):
+                return result
+            self._leave_line(lease)
+            if result is not None:
+                return result
+
+    def exhausted(self) -> Stop:
+        return self._cut or self._stop(Account.current(self.key, self.per), next(iter(self._limits)), Tally(), "cut")
+
+    def _queue(self, lease: Lease, quote: Quote, pause: Callable[[float], bool]) -> _Hold | Stop | None:
+        """Ask until the call is held or refused. None when a new period begins first."""
+        # Most calls fit whole, so the first request assumes an empty account and saves a read.
+        balance = Balance()
+        output, unit = self._fit(quote, Tally())
+        if output is None:
+            balance = with_retries(partial(self.ledger.balance, lease.account), pause)
+        moved_at = time.monotonic()
+        while output is not None:
+            amount = Tally.of(quote.amount(output))
+            denial = self._ask(lease, amount, quote.reserve, pause)
+            if denial is None:
+                keeper.keep_alive(self.ledger, lease)
+                return _Hold(self, lease, output, amount, unit, balance.spent)
+            if denial.balance.spent != balance.spent:
+                moved_at = time.monotonic()
+            balance, idle, asked = denial.balance, time.monotonic() - moved_at, output
+            # Calls in flight mostly settle for far less than they hold, so waiting beats cutting this one short.
+            taken = balance.spent if idle < PATIENCE_SECONDS else Tally.sum((balance.spent, balance.held))
+            output, unit = self._fit(quote, taken)
+            if output is not None and (output == asked or denial.ahead):
+                delay = _SHORTEST_PAUSE_SECONDS * (denial.ahead + 1) + idle / 20
+                if not pause(min(delay, _LONGEST_PAUSE_SECONDS)):
+                    break
+            if Account.current(self.key, self.per) != lease.account:
+                return None
+        return self._refusal(lease.account, quote, unit, balance)
+
+    def _ask(self, lease: Lease, amount: Tally, reserve: Amount, pause: Callable[[float], bool]) -> Denial | None:
+        # The same share of the reserve as `affordable_output` sets aside.
+        room = {
+            unit: limit - min(getattr(reserve, unit) or 0, Decimal(limit) / 2) for unit, limit in self._limits.items()
+        }
+        limit = _cap(self._limits)
+        ask = partial(self.ledger.hold, lease, amount, limit=limit, room=_cap(room), seconds=keeper.LEASE_SECONDS)
+        return with_retries(ask, pause)
+
+    def _leave_line(self, lease: Lease) -> None:
+        try:
+            self.ledger.settle(lease, Tally())
+        except StoreUnavailable:
+            keeper.settle_later(self.ledger, lease, Tally())
+
+    def _settle(self, hold: _Hold, spent: Amount) -> Stop | None:
+        charge = Tally.of(spent)
+        if charge.unpriced_calls and not hold.amount.unpriced_calls:
+            charge = charge._replace(nano_usd=hold.amount.nano_usd, unpriced_calls=0)
+        if hold.limited_by:
+            self._cut = self._stop(hold.lease.account, hold.limited_by, Tally.sum((hold.spent_before, charge)), "cut")
+        try:
+            with_retries(partial(self.ledger.settle, hold.lease, charge))
+        except BaseException as error:
+            keeper.settle_later(self.ledger, hold.lease, charge)
+            if isinstance(error, StoreUnavailable):
+                return unavailable_stop(self.ledger, error)
+            raise
+        finally:
+            keeper.let_go(self.ledger, hold.lease)
+        return None
+
+    def _fit(self, quote: Quote, taken: Tally) -> tuple[int | None, str | None]:
+        """The highest output limit that fits beside `taken`, if any does, and the unit that lowered it."""
+        output, tightest = quote.most_output, None
+        for unit, limit in self._limits.items():
+            fits = affordable_output(quote, unit, limit, getattr(taken, unit))
+            if fits is None:
+                return None, unit
+            if fits < output:
+                output, tightest = fits, unit
+        return output, tightest
+
+    def _refusal(self, account: Account, quote: Quote, unit: str | None, balance: Balance) -> Stop:
+        unit = unit or next(iter(self._limits))
+        stop = self._stop(account, unit, balance.spent, "refused")
+        held = getattr(balance.held, unit)
+        blocked = held and self._fit(quote, balance.spent)[0] is not None
+        return replace(
+            stop,
+            sentence=stop.sentence + (f", of which other calls still hold {in_units(unit, held)}" if blocked else ""),
+            details={**stop.details, "held": float(held) if unit == "usd" else held},
+        )
+
+    def _stop(self, account: Account, unit: str, spent: Tally, event: str) -> Stop:
+        return shared_stop(account, unit, self._limits[unit], getattr(spent, unit), event)
+
+
+@dataclass(frozen=True)
+class _Hold:
+    allowance: SharedAllowance
+    lease: Lease
+    output_tokens: int
+    amount: Tally
+    limited_by: str | None
+    spent_before: Tally
+
+    def settle(self, spent: Amount) -> Stop | None:
+        return self.allowance._settle(self, spent)
+
+
+def shared_stop(account: Account, unit: str, limit: int | Decimal, used: int | Decimal, event: str) -> Stop:
+    stop = budget_stop(unit, limit, used, event, code="shared_budget")
+    sentence = f'{stop.sentence}{f" per {account.per}" if account.per else ""} on key "{shorten(account.key)}"'
+    return replace(stop, sentence=sentence, details={**stop.details, "key": account.key, "period": account.period})
+
+
+def unavailable_stop(ledger: Ledger, error: StoreUnavailable) -> Stop:
+    return Stop("store_unavailable", str(error), {"store": ledger.address.shown})
+
+
+def _cap(limits: Limits) -> Cap:
+    """Rounded up as amounts are, so that whatever `affordable_output` allows, the ledger admits."""
+    usd, tokens = limits.get("usd"), limits.get("tokens")
+    return Cap(None if usd is None else math.ceil(usd * NANO), None if tokens is None else math.floor(tokens))

@@ -1,0 +1,52 @@
+import time
+
+import pytest
+
+from autogen_policies.spend.ledger import interface, keeper
+from tests.ledger.stores import RedisStore, SqliteStore
+
+
+@pytest.fixture(autouse=True)
+def _clear_of_midnight():
+    """Most tests use the default period, a UTC day, and would see it roll over."""
+    if (left := -time.time() % 86_400) < 60:
+        time.sleep(left + 0.1)
+
+
+@pytest.fixture
+def sqlite_store(tmp_path):
+    store = SqliteStore(tmp_path)
+    yield store
+    store.ledger.close()
+
+
+@pytest.fixture
+def redis_store(tmp_path):
+    store = RedisStore(tmp_path)
+    yield store
+    store.ledger.close()
+    store.kill()
+
+
+@pytest.fixture(params=["sqlite_store", "redis_store"], ids=["sqlite", "redis"])
+def store(request):
+    return request.getfixturevalue(request.param)
+
+
+@pytest.fixture
+def short_leases(monkeypatch):
+    monkeypatch.setattr(keeper, "LEASE_SECONDS", 0.5)
+
+
+@pytest.fixture
+def few_retries(monkeypatch):
+    monkeypatch.setattr(interface, "RETRY_SECONDS", 0.1)
+
+
+@pytest.fixture(autouse=True)
+def _no_leases_outlive_a_test():
+    yield
+    with keeper._lock:
+        for each in keeper._keepers.values():
+            each.open.clear()
+            each.owed.clear()
