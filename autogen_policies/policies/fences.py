@@ -7,8 +7,10 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 # Models also open a fence at the end of a line of prose, and close one at the end of a line of code.
-_OPENING = re.compile(r"(```(?<!````)`*|~~~(?<!~~~~)~*)[ \t]{0,8}([\w+#.-]{0,30})([^\n`]{0,200})\n")
-_CLOSING = re.compile(r"(```(?<!````)`*|~~~(?<!~~~~)~*)([ \t\r]*(?:\n|\Z))?")
+_FENCE = r"(```(?<!````)`*(?!`)|~~~(?<!~~~~)~*(?!~))"
+_OPENING = re.compile(_FENCE + r"[ \t]{0,8}([\w+#.-]{0,30})([^\n`]{0,200})\n")
+_CLOSING = re.compile(_FENCE + r"([ \t\r]*(?:\n|\Z))?")
+_JSON_STARTS = re.compile(r' ?\{\s*"')
 _LONGEST_INDENT = 40
 
 
@@ -26,7 +28,7 @@ def sections(text: str) -> Iterator[Section]:
     while opening := _OPENING.search(text, position):
         position = opening.end()
         lead = _line_before(text, opening.start())
-        if lead.strip() and (opening[3].strip() or opening[1] in lead):
+        if _JSON_STARTS.match(text, opening.start(3)) or (lead.strip() and (opening[3].strip() or opening[1] in lead)):
             continue
         yield Section(None, start, opening.start())
         end, start = _closing(text, position, opening[1])

@@ -14,12 +14,13 @@ from ..core.settings import Names, as_names, store
 from ..core.stop import Stop
 from ..core.text import shorten, without_reasoning
 from .fences import sections
-from .json_scan import same, top_level_objects
+from .json_scan import Found, same, top_level_objects
 from .json_schema import Test, is_model, model_test, schema_test
 from .phrasing import is_only_shown
 
 _DEFAULT_MATCH = {"status": "complete"}
 _DATA_LANGUAGES = frozenset({"", "json", "jsonc", "json5", "jsonl", "text", "txt", "plaintext", "js", "javascript"})
+_OBJECTS_WEIGHED = 20
 
 JsonObject = dict[str, Any]
 
@@ -78,7 +79,7 @@ class JsonDone(Policy):
                 return None
             if by is not None and message.speaker not in by:
                 return None
-            answer = _agreed_answer(without_reasoning(message.text), match, fits)
+            answer = _agreed_answer(message.text, match, fits)
             if answer is None:
                 return None
             sentence = f"{message.speaker or 'an agent'} sent an object that matches {wanted}"
@@ -110,42 +111,58 @@ def _agreed_answer(text: str, match: JsonObject, fits: Test | None) -> JsonObjec
     # Without an escape, a key can be spelt only one way, so most JSON needs no parsing.
     if not all(key in text for key in match) and "\\" not in text:
         return None
-    objects = list(_own_objects(text))
-    passing = [value for value in objects if _holds(value, match) and (fits is None or fits(value))]
+    text = _without_reasoning(text)
+    objects = [found for found in _outside_code(text) if not match or any(key in match for key in found.value)]
+    if not any(_holds(found.value, match) for found in objects):
+        return None
+    # Reading the prose around an object is slow, so in a long listing only the last ones can be the answer.
+    listed = [found.value for found in objects[:-_OBJECTS_WEIGHED]]
+    own = [value for value, start, end in objects[-_OBJECTS_WEIGHED:] if not is_only_shown(text, start, end)]
+    passing = [value for value in own if _holds(value, match) and (fits is None or fits(value))]
     if not passing:
         return None
     answer = max(reversed(passing), key=len)
-    deciding = (match or answer).keys()
-    for value in objects:
-        if any(key in deciding for key in value) and not _agrees(value, answer):
-            return None
-    return answer
+    rivals = [value for value in listed + own if any(key in (match or answer) for key in value)]
+    return answer if _agree(rivals) else None
 
 
-def _own_objects(text: str) -> Iterator[JsonObject]:
-    """The objects that the speaker sends, as against those that it quotes, promises or writes in code."""
+def _agree(objects: list[JsonObject]) -> bool:
+    said: JsonObject = {}
+    pairs = (pair for value in objects for pair in value.items())
+    return all(said.setdefault(key, item) is item or same(said[key], item) for key, item in pairs)
+
+
+def _outside_code(text: str) -> Iterator[Found]:
+    """The objects in prose and in blocks of data. One in a block has the whole block as its span."""
     prose_end = 0
     for language, start, end in sections(text):
         if language is None:
             prose_end = end
-            for found in top_level_objects(text, start, end):
-                if not is_only_shown(text, found.start, found.end):
-                    yield found.value
+            yield from top_level_objects(text, start, end)
         elif language in _DATA_LANGUAGES:
-            block = list(top_level_objects(text, start, end))
-            if block and not is_only_shown(text, prose_end, end):
-                yield from (found.value for found in block if _opens_its_line(text, found.start))
+            for found in top_level_objects(text, start, end):
+                if _stands_alone(text, found.start):
+                    yield Found(found.value, prose_end, end)
 
 
-def _opens_its_line(text: str, position: int) -> bool:
-    return not text[max(0, position - 40) : position].rpartition("\n")[2].strip()
+def _stands_alone(text: str, position: int) -> bool:
+    """Whether an object in a fenced block opens its line, and is no argument or assigned value."""
+    head = text[max(0, position - 40) : position]
+    return not head.rpartition("\n")[2].strip() and not head.rstrip().endswith(("(", "=", ","))
+
+
+def _without_reasoning(text: str) -> str:
+    """As `without_reasoning`, except that a tag inside one of an object's strings is data."""
+    if len(without_reasoning(text)) == len(text):
+        return text
+    pieces, position = [], 0
+    for _, start, end in top_level_objects(text):
+        pieces += [text[position:start], text[start:end].replace("<", "\\u003c")]
+        position = end
+    return without_reasoning("".join(pieces) + text[position:])
 
 
 def _holds(value: object, match: object) -> bool:
     if isinstance(value, dict) and isinstance(match, dict):
         return all(key in value and _holds(value[key], wanted) for key, wanted in match.items())
     return same(value, match)
-
-
-def _agrees(value: JsonObject, answer: JsonObject) -> bool:
-    return value is answer or all(same(item, answer[key]) for key, item in value.items() if key in answer)

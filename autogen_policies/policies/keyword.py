@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import lru_cache
-from itertools import islice
 from typing import Literal
 
 from ..core.context import RunContext
@@ -27,8 +26,12 @@ _NAIVE: dict[str, Callable[[str, str], bool]] = {
 }
 # A letter that joins its neighbours into one word. Thai, Chinese, Japanese and Korean letters do not.
 _LETTER = r"[^\W_\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u2e80-\ud7ff\uf900-\ufaff\uff66-\uff9f]"
-_USES_WEIGHED = 50
+_USES_WEIGHED = 10
+_PLAIN_TEXT = ("", "text", "plaintext", "markdown")
+_EMPTIED_FENCE = re.compile(r"(?:```|~~~)\w*\s+(?:```|~~~)\Z")
 _WRAPPERS = dict(zip("*_`\"'“‘«「[(<【", "*_`\"'”’»」])>】", strict=True))
+_OPENING_MARKS = re.compile(f"[{re.escape(''.join(_WRAPPERS))}]+$")
+_LEADING_PUNCTUATION = re.compile(r"\A[.!。！:：,;]*[ \t]*(?:[—–-] )?")
 
 
 @dataclass(frozen=True, repr=False, init=False)
@@ -72,7 +75,8 @@ class Keyword(Policy):
             return None
         text = without_reasoning(message.text)
         if self.mode == "signal":
-            signals = [] if message.calls else list(_signals(text, self.words))
+            text = _said_once(text, self.words)
+            signals = [] if message.calls else _signals(text, self.words)
             if not signals:
                 return None
             word, spans = signals[-1][0], [signal.span() for signal in signals]
@@ -94,41 +98,60 @@ def _whole_words(words: tuple[str, ...]) -> re.Pattern[str]:
         choice = literal = re.escape(word)
         # Looking back from the word's end lets the search skip ahead to the literal.
         if re.match(_LETTER, word[0]):
-            choice += rf"(?<!{_LETTER}{literal})(?<!{_LETTER}[_/=-]{literal})(?<![$@\\]{literal})"
+            digit = "" if word[0].isdigit() else r"(?<!\d)"  # "144TERMINATE" lacks only a space.
+            choice += rf"(?<!{_LETTER}{digit}{literal})(?<!{_LETTER}[_/=-]{literal})(?<![$@\\]{literal})"
         if re.match(_LETTER, word[-1]):
             choice += rf"(?!{_LETTER}|[_/-]{_LETTER}|\.[a-z]|\()"
         choices.append(choice)
     return re.compile("|".join(choices))
 
 
-def _signals(text: str, words: tuple[str, ...]) -> Iterator[re.Match[str]]:
+def _said_once(text: str, words: tuple[str, ...]) -> str:
+    """Small models repeat a stop word until their output limit; a run of it is one use."""
+    for word in map(re.escape, words):
+        text = re.sub(rf"{word}[\s.!]{{1,8}}(?={word}(?!\w))", "", text)
+    return text
+
+
+def _signals(text: str, words: tuple[str, ...]) -> list[re.Match[str]]:
     pattern = _whole_words(words)
     uses: list[re.Match[str]] = []
     for language, start, end in sections(text):
-        if language is None:
-            uses += pattern.finditer(text, start, end)
-        del uses[_USES_WEIGHED:-_USES_WEIGHED]
-    return (use for use in islice(uses, None) if is_signal(text, *use.span()))
+        # A last block that holds the word and nothing else is emphasis, not code.
+        if language is not None and not (
+            language in _PLAIN_TEXT and text[start:end].strip() in words and not text[end : end + 40].strip("`~ \r\n")
+        ):
+            continue
+        for use in pattern.finditer(text, start, end):
+            uses.append(use)
+            # A signal opens or closes a message, so of very many uses those in the middle are let go.
+            if len(uses) > 2 * _USES_WEIGHED:
+                del uses[_USES_WEIGHED]
+    return [use for use in uses if is_signal(text, *use.span())]
 
 
 def _without(text: str, spans: list[tuple[int, int]]) -> str:
-    """`text` less the words at `spans`, each with its emphasis, and with its full stop if it is a sentence."""
+    """`text` less the words at `spans`."""
     for start, end in reversed(spans):
-        head, tail = text[:start], text[end:]
-        if stop := re.match(r"[.!。！]{1,3}(?=[*_`\"'”’])", tail):
-            tail = tail[stop.end() :] if head[-1:] in _WRAPPERS else tail
-        for _ in range(8):
-            if head[-1:] in _WRAPPERS and tail.startswith(_WRAPPERS[head[-1]]):
-                head, tail = head[:-1], tail[1:]
-        head = head.rstrip(" \t")
-        line = head[-40:].rpartition("\n")[2]
-        if not any(map(str.isalnum, line)) and not line.strip("#-*+ \t"):
-            head = head[: len(head) - len(line)]
-            tail = tail.lstrip(".!。！:：,;—– \t")
-            tail = tail.lstrip("\r\n") if head.endswith("\n\n") else tail.removeprefix("\r").removeprefix("\n")
-        elif head.endswith(tuple(".!?。！？")):
-            tail = tail.lstrip(".!。！")
-        else:
-            head = head.rstrip(",，;—–- ")
-        text = head + tail
-    return text.strip()
+        text = _closed_up(text[:start], text[end:])
+    text = text.strip()
+    emptied = _EMPTIED_FENCE.search(text, max(0, len(text) - 40))
+    return text[: emptied.start()].rstrip() if emptied else text
+
+
+def _closed_up(head: str, tail: str) -> str:
+    """The text on both sides of a word, less the emphasis and punctuation that were the word's."""
+    left, right = head.rpartition("\n")[2], tail.partition("\n")[0]
+    if not any(map(str.isalnum, left + right)) and "```" not in left:
+        head, tail = head.removesuffix(left), tail[len(right) + 1 :]
+        return head + (tail.lstrip("\r\n") if head.endswith(("\n\n", "\n\r\n")) else tail)
+    if wrapped := _OPENING_MARKS.search(left[-8:]):
+        closing = re.escape("".join(_WRAPPERS[mark] for mark in reversed(wrapped[0])))
+        if closed := re.match(rf"[.!:。！]?{closing}", tail):
+            head, tail = head.removesuffix(wrapped[0]), tail[closed.end() :]
+    head = head.rstrip(" \t")
+    if not head or head.endswith("\n"):
+        return head + _LEADING_PUNCTUATION.sub("", tail, count=1)
+    if head.endswith(tuple(".!?。！？")):
+        return head + tail.lstrip(".!。！")
+    return head.rstrip(",，;—–- ") + tail

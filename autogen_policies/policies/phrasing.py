@@ -1,15 +1,189 @@
-"""Tells a signal that is given from one that is only talked about."""
+"""Tells a signal that is given from one that is only talked about.
+
+The rules read the sentence around the signal, and never more than a few hundred characters, so their cost does
+not grow with the message. Layout decides first, which works in any language: a word that is a sentence by itself
+is a signal. Only a word inside a sentence needs the vocabulary in `cues`.
+"""
 
 from __future__ import annotations
 
 import re
+from typing import NamedTuple
 
-_NOT_GIVEN = re.compile(r"\b(?:not|cannot|never|if|when|once|will)\b|n't", re.IGNORECASE)
+from . import cues
+
+_WINDOW = 400
+_LONGEST_SIGN_OFF = 250
+_LONGEST_AFTERWORD = 1000
+
+_SENTENCE_END = re.compile(r"(?<!e\.g)(?<!i\.e)[.!?…؟।][\"'”’*_)\]`]*(?:\s|$)|[。！？\n]|\.(?=[*_]*$)")
+_DECORATION = re.compile(r"</?\w{1,12}>|(?<!\w)'|'(?!\w)|[*_`\"“”„‘«»「」『』【】\[\]<>#{}\ufe0f\u200b\ufeff]")
+_FENCE_ABOVE = re.compile(r"\n(?:```|~~~)\w*\s*\Z")
+_QUESTION = re.compile(r"[?？؟]")
+_NOT_ITS_OWN_LINE = re.compile(r"\s*(?:>(?!>>)|//|(?:[-*+] )?\[ \])")
+_PLAN_STEP = re.compile(r"(?:step )?\d{1,2}[.):](?: (?:then|finally),?)?")
+_ENCLOSURES = (("`", "`"), ('"', '"'), ("“", "”"), ("「", "」"), ("«", "»"))
+
+
+class _Place(NamedTuple):
+    """The surroundings of a signal, as plain lower-case text."""
+
+    lead_in: str
+    """The line above, if it introduces this one."""
+    before: str
+    after: str
+    rest: str
+    """What follows the sentence."""
+    is_question: bool
 
 
 def is_signal(text: str, start: int, end: int) -> bool:
-    return not _NOT_GIVEN.search(re.split(r"[.!?\n]", text[max(0, start - 200) : start])[-1])
+    """Whether the speaker means the word at `text[start:end]`."""
+    head, word, tail = text[max(0, start - _WINDOW) : start], text[start:end], text[end : end + _WINDOW]
+    head = _FENCE_ABOVE.sub("\n", head)
+    if _is_set_apart(head, tail):
+        return False
+    place = _place(head, tail)
+    has_finished = bool(cues.FINISHED.search(_plain(head)))
+    return not (
+        place.is_question
+        or _introduces_a_quotation(place.lead_in, place)
+        or _is_withheld(word, place, has_finished)
+        or not _is_the_point(word, place, tail)
+        or _is_overtaken(word, place, text, start, end)
+    )
 
 
 def is_only_shown(text: str, start: int, end: int) -> bool:
-    return not is_signal(text, start, end)
+    """Whether the data at `text[start:end]` is an example, a quotation or a promise, and not the speaker's reply."""
+    head, tail = text[max(0, start - _WINDOW) : start], text[end : end + _WINDOW].removeprefix("```")
+    line = head.rpartition("\n")[2]
+    if _NOT_ITS_OWN_LINE.match(line) or re.search(r"(?:= ?|\w\(|\breturn )$", line):
+        return True
+    place = _place(head, tail)
+    return (
+        (place.is_question and not place.after)
+        or bool(cues.FOLLOWING_CONDITION.match(place.after) or cues.RETRACTION.match(place.rest))
+        or bool(re.match(r"(?:is|was|means|would|will)\b(?! (?:the |my )?(?:final )?(?:answer|result))", place.after))
+        or _introduces_a_quotation(place.before or place.lead_in, place)
+    )
+
+
+def _plain(text: str) -> str:
+    return cues.COURTESY.sub("", " ".join(_DECORATION.sub(" ", text.replace("’", "'")).lower().split()))
+
+
+def _last_sentence(text: str) -> str:
+    return _plain(_SENTENCE_END.split(text)[-1])
+
+
+def _place(head: str, tail: str) -> _Place:
+    above, _, line = head.rpartition("\n")
+    before, lead_in = _last_sentence(line), ""
+    if not any(map(str.isalnum, line)):
+        previous = _last_sentence(above.rstrip())
+        before = previous if cues.DANGLING.search(previous) else ""
+        lead_in = previous if previous.endswith((":", "：")) else ""
+    ending = _SENTENCE_END.search(tail)
+    after, rest = (tail[: ending.start()], tail[ending.end() :]) if ending else (tail, "")
+    # "APPROVED, anything else?" asks about something else.
+    asks = ending and _QUESTION.match(ending[0]) and not re.match(r"\W*[,;，—–-] ?\w+ \w", after)
+    return _Place(lead_in, before, cues.POLITE_ENDING.sub("", _plain(after)), _plain(rest), bool(asks))
+
+
+def _is_set_apart(head: str, tail: str) -> bool:
+    """Whether markup makes the word someone else's, struck out, a step of a plan, or part of a longer quotation."""
+    left, right = head.rpartition("\n")[2], tail.partition("\n")[0]
+    if _NOT_ITS_OWN_LINE.match(left) or (left.count("~~") % 2 and "~~" in right and left.strip("~ ")):
+        return True
+    if left.strip() == "~~" or (_PLAN_STEP.fullmatch(_plain(left)) and re.search(r"(?im)^\W*(?:step )?1\b", head)):
+        return True
+    for opening, closing in _ENCLOSURES:
+        is_open = left.count(opening) % 2 if opening == closing else left.rfind(opening) > left.rfind(closing)
+        if is_open and closing in right:
+            outside, _, inside = left.rpartition(opening)
+            says_more = any(map(str.isalnum, inside + right.partition(closing)[0]))
+            if says_more and (opening == "`" or outside.strip()):
+                return True
+    return False
+
+
+def _introduces_a_quotation(lead: str, place: _Place) -> bool:
+    """Whether `lead` presents what follows as an example, as another's words, or as something to say later."""
+    lead = lead.rstrip(":： ")
+    clause = cues.CLAUSE_BREAK.split(lead)[-1]
+    if cues.EXAMPLE.search(lead) or _reports(clause):
+        return True
+    is_conditional = cues.CONDITION.search(lead) or cues.LATER.search(lead)
+    if not cues.SAYING.search(clause):
+        return bool(is_conditional and cues.FUTURE.search(clause))
+    if is_conditional or cues.NEGATION.search(clause) or cues.POSTPONEMENT.search(place.after):
+        return True
+    if cues.FIRST_PERSON.search(clause):
+        return bool(cues.MORE_WORK.search(place.rest) or re.search(r"\b(?:must|should|have to|need to)\b", clause))
+    return bool(cues.REQUEST.search(lead))
+
+
+def _reports(clause: str) -> bool:
+    """Whether the clause ends in a verb such as "said", give or take a few words."""
+    return any(len(clause[verb.end() :].split()) <= 3 for verb in cues.REPORT.finditer(clause))
+
+
+def _is_withheld(word: str, place: _Place, has_finished: bool) -> bool:
+    """Whether the words before it negate the signal, set a condition on it, or merely name it."""
+    sentence = cues.ASIDE.sub("", place.before)
+    if not sentence:
+        return False
+    if cues.OPENING_CONDITION.search(sentence.rpartition(";")[2]):
+        return True
+    if sentence.endswith((":", "：")):
+        label = cues.CLAUSE_BREAK.split(sentence[:-1])[-1].strip()
+        is_refusal = cues.NEGATION.search(label) and len(label.split()) <= 2 and label.endswith(("not", "n't", "yet"))
+        return bool(is_refusal or cues.NAMING.search(label)) or _introduces_a_quotation(sentence, place)
+    clause = cues.CLAUSE_BREAK.split(sentence)[-1].strip()
+    if cues.STOP_VERB.fullmatch(word) and not cues.LEADS_INTO_A_VERB.search(clause):
+        clause = cues.PLAIN_STATEMENT.sub("", clause)
+    if any(cue.search(clause) for cue in (cues.NEGATION, cues.CONDITION, cues.LATER, cues.DOUBT)):
+        return True
+    if _reports(clause) or cues.EXAMPLE.search(sentence) or cues.NAMING.search(clause):
+        return True
+    if re.fullmatch(r"i (?:\w+ )?say", clause) or not (cues.SAYING.search(clause) or cues.FUTURE.search(clause)):
+        return False
+    # "I will reply TERMINATE" is a promise, unless the speaker shows that the moment has come.
+    is_due = has_finished or cues.NOW.search(f"{sentence} {place.after}")
+    return not (is_due and cues.FIRST_PERSON.search(clause))
+
+
+def _is_the_point(word: str, place: _Place, tail: str) -> bool:
+    """Whether the words after it leave the signal standing."""
+    after = place.after
+    if word.endswith(":"):  # It announces the answer, which may say anything.
+        return True
+    if any(cue.match(after) for cue in (cues.DENIAL, cues.CHOICE, cues.FOLLOWING_CONDITION)):
+        return False
+    if not after[:1].isalnum():
+        return True
+    opens = not cues.CLAUSE_BREAK.split(place.before)[-1].strip()
+    if opens and (not word[-1].isalnum() or re.match(r"\W*(?:[A-Z][a-z ]|\d)", tail)):
+        return not re.match(r"(?:is|means|will|should)\b", after)  # A tag, or a new sentence with no full stop.
+    if cues.POSTPONEMENT.search(cues.CLAUSE_BREAK.split(after)[0]):
+        return False
+    if cues.STOP_VERB.fullmatch(word):  # "TERMINATE the instance" is about something else.
+        return bool(cues.THE_CHAT.match(after) or re.match(r"(?:now|as|since|because|thanks?)\b|谢谢", after))
+    return bool(cues.DECLARATION.search(place.before) or (opens and cues.QUALIFIER.match(after)))
+
+
+def _is_overtaken(word: str, place: _Place, text: str, start: int, end: int) -> bool:
+    """Whether the speaker takes the signal back, or says that it is the end and then gets to work."""
+    if cues.RETRACTION.match(place.rest) or cues.RETRACTION.match(place.after):
+        return True
+    if not cues.CLOSING_WORD.search(word):  # After a verdict, reasons and next steps are to be expected.
+        return False
+    if cues.MORE_WORK.search(f"{place.after}. {place.rest}"):
+        return True
+    if not cues.STOP_VERB.fullmatch(word) or text.startswith(":", end):
+        return False
+    opens_the_message = not any(map(str.isalnum, text[max(0, start - _WINDOW) : start]))
+    room = _LONGEST_SIGN_OFF if opens_the_message else _LONGEST_AFTERWORD
+    afterword = text[end : end + 2 * room]
+    return len(afterword.strip()) > room or (opens_the_message and "```" in afterword)

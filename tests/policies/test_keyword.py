@@ -1,0 +1,124 @@
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from autogen_policies import Keyword, replay
+from tests.policies.helpers import TASK, ask, ending, results, say, succeeds, talk
+
+
+@pytest.mark.parametrize(
+    ("text", "answer"),
+    [
+        ("It is 144.\n\nTERMINATE\n", "It is 144."),
+        ("It is 144. TERMINATE.", "It is 144."),
+        ("It is 144, TERMINATE", "It is 144"),
+        ("It is -144 TERMINATE", "It is -144"),
+        ("It is **144**\n\n**TERMINATE**", "It is **144**"),
+        ("It is 144.\n\n**TERMINATE.**", "It is 144."),
+        ("It is 144.\n\n### TERMINATE", "It is 144."),
+        ("It is 144.\n\n---TERMINATE---", "It is 144."),
+        ("It is 144.\n\n[TERMINATE]", "It is 144."),
+        ("It is 144.\n```\nTERMINATE\n```", "It is 144."),
+        ("```sql\nSELECT 1;\n```\nTERMINATE", "```sql\nSELECT 1;\n```"),
+        ("It is 144.\n\nTERMINATE\n\nGoodbye!", "It is 144.\n\nGoodbye!"),
+        ("TERMINATE\n\n- 144", "- 144"),
+        ("TERMINATE: -144", "-144"),
+        ("It is 144.\nTERMINATE\nTERMINATE", "It is 144."),
+        ("It is 144." + " TERMINATE" * 50, "It is 144."),
+        ("<think>Then TERMINATE.</think>\n144\nTERMINATE", "144"),
+        ("The TERMINATE command ends a job.\nTERMINATE", "The TERMINATE command ends a job."),
+        ("答案是144。TERMINATE。", "答案是144。"),
+    ],
+)
+def test_the_answer_is_the_text_without_its_stop_word(text, answer):
+    assert replay(talk(text), Keyword()).answer == answer
+
+
+@pytest.mark.parametrize("last", ["TERMINATE", "**TERMINATE**.", "TERMINATE ✅", "<think>Done.</think>TERMINATE"])
+def test_a_bare_word_answers_with_that_agents_previous_message(last):
+    assert replay(talk("It is 144.", "Agreed.", last), Keyword()).answer == "It is 144."
+
+
+def test_the_reason_names_the_word_and_quotes_nothing_else():
+    reason = replay(talk("The secret weld is cracked.\nREJECT"), Keyword("ACCEPT", "REJECT")).reason
+    assert (reason.code, reason.speaker, reason.details) == ("keyword", "writer", {"word": "REJECT"})
+
+
+def test_of_two_words_that_overlap_the_longer_one_is_meant():
+    assert replay(talk("NOT APPROVED"), Keyword("APPROVED", "NOT APPROVED")).reason.details["word"] == "NOT APPROVED"
+
+
+def test_a_word_is_text_and_not_a_pattern():
+    assert succeeds(Keyword("<|end|>"), "144<|end|>")
+    assert not succeeds(Keyword("A.C"), "ABC")
+
+
+@pytest.mark.parametrize("by", ["critic", ["critic"], {"critic", "editor"}])
+def test_only_the_named_agents_may_say_it(by):
+    assert ending(talk("TERMINATE", "TERMINATE"), Keyword(by=by)) == ("success", "keyword", 2)
+
+
+@pytest.mark.parametrize(
+    ("text", "modes"),
+    [
+        (" APPROVE\n", {"signal", "substring", "suffix", "exact"}),
+        ("Good. APPROVE", {"signal", "substring", "suffix"}),
+        ("Good. APPROVE.", {"signal", "substring"}),
+        ("I cannot APPROVE", {"substring", "suffix"}),
+        ("I cannot APPROVE this yet.", {"substring"}),
+        ("approve", set()),
+    ],
+)
+def test_each_mode_matches_what_it_says(text, modes):
+    every = ("signal", "substring", "suffix", "exact")
+    assert {mode for mode in every if succeeds(Keyword("APPROVE", mode=mode), text)} == modes
+
+
+@pytest.mark.parametrize("mode", ["signal", "substring", "suffix", "exact"])
+def test_no_mode_reads_the_task_or_a_tools_output(mode):
+    chat = [say("admin", "TERMINATE"), ask("read"), results("TERMINATE")]
+    assert replay(chat, Keyword(mode=mode)).status == "ended"
+
+
+def test_the_word_counts_once_the_code_beside_it_has_run():
+    chat = [
+        TASK,
+        say("coder", "```python\nprint(144)\n```\nTERMINATE"),
+        say("executor", "exitcode: 0 (execution succeeded)\nCode output: 144"),
+        say("coder", "TERMINATE"),
+    ]
+    assert ending(chat, Keyword()) == ("success", "keyword", 3)
+
+
+@pytest.mark.parametrize(
+    "filler", ["not TERMINATE ", "```\n", "` ", "~ ", " ", "\n", '"', "(", "a, ", "<think></think>"]
+)
+def test_a_signal_is_found_after_half_a_megabyte_of_anything(filler):
+    assert succeeds(Keyword(), filler * (500_000 // len(filler) // 2 * 2) + "x.\n\nTERMINATE")
+
+
+PIECES = [
+    "TERMINATE",
+    "not",
+    "if",
+    " ",
+    "\n",
+    "```",
+    "`",
+    '"',
+    "*",
+    ":",
+    ".",
+    "?",
+    ",",
+    "<think>",
+    "</think>",
+    "不",
+    ">",
+]
+
+
+@settings(derandomize=True, database=None, deadline=None, max_examples=300)
+@given(st.lists(st.sampled_from(PIECES) | st.text(max_size=3), max_size=20).map("".join))
+def test_any_text_is_judged_alike_bare_and_in_a_run(text):
+    assert Keyword()(say("writer", text)) is succeeds(Keyword(), text)
