@@ -1,5 +1,7 @@
 """Composable policies that end a classic AutoGen GroupChat well. Importing this does not import AutoGen."""
 
+from .classic.guard import Guard
+from .classic.restore import restore
 from .core.errors import BudgetExceededError, Incomplete, LoopDetectedError, WiringError
 from .core.message import Message
 from .core.outcome import Outcome
@@ -8,10 +10,15 @@ from .core.stop import Reason, Stop
 from .core.usage import Usage
 from .policies.budget import Budget
 from .policies.counts import MaxMessages, MaxToolCalls, MaxTurns
+from .policies.json_done import JsonDone
+from .policies.keyword import Keyword
+from .policies.loops import ErrorLoop, Loop, Stall, ToolLoop
 from .policies.predicates import DoneWhen, StopWhen
+from .policies.shared_budget import SharedBudget
 from .policies.speakers import Handoff, Spoke
 from .policies.timeout import Timeout
 from .policies.tools import ToolDone, ToolFailed
+from .records.policy_file import load_policy, save_policy
 from .records.replay import replay
 from .spend.prices import Price
 
@@ -19,8 +26,13 @@ __all__ = [
     "Budget",
     "BudgetExceededError",
     "DoneWhen",
+    "ErrorLoop",
+    "Guard",
     "Handoff",
     "Incomplete",
+    "JsonDone",
+    "Keyword",
+    "Loop",
     "LoopDetectedError",
     "MaxMessages",
     "MaxToolCalls",
@@ -30,13 +42,19 @@ __all__ = [
     "Policy",
     "Price",
     "Reason",
+    "SharedBudget",
     "Spoke",
+    "Stall",
     "Stop",
     "StopWhen",
     "Timeout",
     "ToolDone",
     "ToolFailed",
+    "ToolLoop",
     "Usage",
     "WiringError",
+    "load_policy",
     "replay",
+    "restore",
+    "save_policy",
 ]

@@ -56,11 +56,11 @@ class Run:
         meter: Meter,
         live: bool,
         runs_code: bool = True,
-        clock: Callable[[], float] = time.monotonic,
+        clock: Callable[[], float] | None = None,
     ) -> None:
         self.policy = policy
         self.meter = meter
-        self.stopwatch = Stopwatch(clock)
+        self.stopwatch = Stopwatch(clock or time.monotonic)
         self.transcript = Transcript()
         self.reader = Reader(runs_code=runs_code)
         self.demands = Demands()
@@ -103,7 +103,10 @@ class Run:
         self.transcript.append(raw)
 
     def before_turn(self, speaker: str) -> None:
+        """Take the name of the agent that is about to speak. A turn that only runs tools is no handoff."""
         if self.watches_turns and self.verdict is None and self.last is not None:
+            if self.last.calls and not self.last.calls[0].is_code:
+                return
             found = {leaf: check(speaker) for leaf in self._turn_leaves if (check := leaf.context.turn_check)}
             self._decide({leaf: stop for leaf, stop in found.items() if stop}, self.last, at_turn=True)
 
@@ -187,11 +190,11 @@ class Run:
         self._tree.nudges.clear()
 
     def _answer(self, stop: Stop, message: Message, at_turn: bool) -> Any:
-        answer = stop.answer
-        if answer is None:
-            answer = without_reasoning(message.text).strip()
-        if answer == "" and (message.kind != "result" or at_turn):
-            return self.transcript.last_substance(None if at_turn else message.speaker)
+        if stop.answer is None and at_turn:
+            return self.transcript.last_substance()
+        answer = without_reasoning(message.text).strip() if stop.answer is None else stop.answer
+        if answer == "" and message.kind != "result":
+            return self.transcript.last_substance(message.speaker)
         return answer
 
     def _nudge(self, stop: Stop, text: str | None) -> Nudge:

@@ -1,0 +1,173 @@
+"""One chat of a run: the guarded one, or one nested in it."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any, Literal
+
+from ..core.message import Call, Message
+from ..core.outcome import Status
+from ..core.reader import INTERRUPTED, NOT_RUN, Reader
+from ..core.stop import Stop
+from ..core.text import counted
+from . import internals
+from .internals import Agent
+from .team import Raw, Team, answer_to, as_spoken, with_speakers
+
+if TYPE_CHECKING:
+    from .session import Session
+
+Role = Literal["guarded", "nested", "selection"]
+Entry = Literal["initiate_chat", "send", "generate_reply"]
+
+OWN_PREDICATE = Stop("own_predicate", "an is_termination_msg of the team's own ended the chat")
+OWN_SELECTOR = Stop("own_selector", "speaker selection chose no one")
+NO_REPLY = Stop("no_reply", "no further reply was given")
+
+
+class Chat:
+    def __init__(self, session: Session, team: Team, role: Role, entry: Entry, max_turns: int | None = None) -> None:
+        self.session = session
+        self.team = team
+        self.role = role
+        self.entry = entry
+        self.last: Message | None = None
+        self.ending: tuple[Status, Stop] | None = None
+        """Why AutoGen is about to end the chat by itself, as far as has been seen."""
+        self.undelivered: Raw | None = None
+        """A reply that has been made but not yet sent. Some never are, as when a caller asks for just the one."""
+        self.reply_was_cut = False
+        self.running_calls = False
+        self.may_ask_a_person = True
+        self._max_turns = max_turns
+        self._count = 0
+        self._nudge_refusal: str | None = None
+        guarded = role == "guarded"
+        self._reader = session.run.reader if guarded else Reader(runs_code=bool(team.executors), nested=True)
+
+    @property
+    def unanswered(self) -> tuple[Call, ...]:
+        return self._reader.unanswered
+
+    def received(self, recipient: Agent, sender: Agent) -> None:
+        """AutoGen has stored a message from `sender`. In a group, the manager gets each one exactly once."""
+        manager = self.team.manager
+        if self.team.links(recipient, sender) and (manager is None or recipient is manager or not self._count):
+            history = recipient.chat_messages[sender]
+            if not self._count:
+                self._go_on_from(history[:-1], recipient, sender)
+            self.observe(as_spoken(history[-1], sender.name))
+
+    def begin_with(self, messages: Sequence[Mapping[str, Any]], agent: Agent, sender: Agent | None) -> None:
+        """Catch up with the messages for which an agent has been asked, directly, for a reply."""
+        spoken = with_speakers(messages, agent.name, sender.name if sender else "user")
+        if self.team.manager is agent:
+            self._go_on_from((), agent, sender)
+            spoken = spoken[-1:]
+        elif self.role != "guarded":
+            # Earlier turns of this exchange have been seen one by one; only calls about to run are news.
+            self._reader.skip_task()
+            spoken = spoken[-1:] if agent in self.team.executors or getattr(agent, "function_map", None) else []
+        run = self.session.run
+        for position, raw in enumerate(spoken, start=1):
+            if raw["role"] in ("system", "developer"):
+                if self.role == "guarded":
+                    run.record(raw)
+            elif position < len(spoken):
+                run.observe(raw)
+                run.reopen()
+            else:
+                self.observe(raw)
+
+    def observe(self, raw: Raw) -> None:
+        cut_short, self.reply_was_cut = self.reply_was_cut, False
+        self.undelivered = self.ending = None
+        self.running_calls = False
+        self._count += 1
+        if self.role == "selection":
+            return
+        run = self.session.run
+        nudges = len(run.nudges)
+        with self.session.keeping_errors():
+            guarded = self.role == "guarded"
+            self.last = run.observe(raw, cut_short) if guarded else run.observe_nested(raw, self._reader)
+        if self.last.calls or self.last.kind == "result":
+            self._nudge_refusal = None
+        for nudge in run.nudges[nudges:]:
+            self.session.notices.add(nudge.notice)
+            self._nudge_refusal = NOT_RUN + nudge.notice if nudge.refuses else self._nudge_refusal
+        for outer in self.session.outer_sessions():
+            outer.observe_inner(self, raw)
+
+    def catch_up(self) -> None:
+        if self.undelivered is not None:
+            self.observe(self.undelivered)
+
+    def refusal_by(self, agent: Agent) -> Raw | None:
+        """The answer with which `agent` must turn down the calls that are waiting, if it must."""
+        calls = self.unanswered
+        if not calls or (calls[0].is_code and agent not in self.team.executors):
+            return None
+        if not self.session.halted():
+            return answer_to(calls, self._nudge_refusal) if self._nudge_refusal else None
+        # A group is answered by `tidy`, so that it takes no further round. So is a caller's own last word.
+        if self.team.manager or (self.last and self.last.speaker == agent.name and self.entry != "generate_reply"):
+            return None
+        return answer_to(calls, self._why_not_run()) if self._must_answer(calls) else None
+
+    def natural_ending(self) -> tuple[Status, Stop]:
+        """Why the chat is over, given that no policy ended it."""
+        if self.ending:
+            return self.ending
+        if self.team.manager:
+            limit = internals.running_groupchat(self.team.manager).max_round
+            if self._count < limit:
+                return "ended", OWN_SELECTOR
+            return "fuse", Stop("max_round", f"the GroupChat reached max_round={limit}", {"limit": limit})
+        if self._max_turns is None:
+            return "ended", NO_REPLY
+        if self._count >= 2 * self._max_turns:
+            sentence = f"initiate_chat reached max_turns={self._max_turns}"
+            return "fuse", Stop("autogen_max_turns", sentence, {"limit": self._max_turns})
+        # AG2 checks the reply cap between turns, without asking for a reply.
+        initiator, recipient = self.team.ends
+        return "fuse", reply_cap(recipient.name, internals.auto_replies(recipient, initiator)[1])
+
+    def tidy(self) -> None:
+        """Answer the calls that the chat ended on, so that it can be summed up, or go on, without a 400."""
+        self.catch_up()
+        if self.last is None or (self.entry == "generate_reply" and not self.team.manager):
+            return
+        verdict = self.session.run.verdict
+        if self.entry == "send" and not self.team.manager and verdict and verdict.status == "ended":
+            return  # The caller is stepping through the chat, and will run the calls itself.
+        if (calls := self.unanswered) and self._must_answer(calls):
+            answer = answer_to(calls, self._why_not_run())
+            self.observe(as_spoken(answer, self.team.executor_for(calls, self.last.speaker)))
+            self.team.append(self.last.raw, only_after_calls=not calls[0].is_code)
+        elif self.last.raw.get("role") in ("tool", "function"):
+            self.team.append(self.last.raw, only_after_calls=True)
+
+    def _must_answer(self, calls: Sequence[Call]) -> bool:
+        """A tool call always needs a result. Code needs one only where it was turned down, lest it run later."""
+        verdict = self.session.run.verdict
+        if not calls[0].is_code:
+            return True
+        return verdict is not None and verdict.status != "success" and not self.session.ended_by_itself
+
+    def _why_not_run(self) -> str:
+        verdict = self.session.run.verdict
+        why = f"the chat ended ({verdict.reason.code})" if verdict else "the chat ended"
+        return f"{INTERRUPTED}{why}; this may have run in part." if self.running_calls else f"{NOT_RUN}{why}."
+
+    def _go_on_from(self, history: Sequence[Mapping[str, Any]], owner: Agent, peer: Agent) -> None:
+        if self.role == "guarded":
+            manager = self.team.manager
+            earlier = internals.groupchat_of(manager).messages if manager else None
+            for raw in with_speakers(history, owner.name, peer.name) if earlier is None else earlier:
+                self.session.run.record(raw)
+
+
+def reply_cap(agent: str, limit: int) -> Stop:
+    sentence = f"{agent} reached its max_consecutive_auto_reply of {counted(limit, 'message')}"
+    return Stop("reply_cap", sentence, {"limit": limit, "agent": agent})

@@ -1,0 +1,86 @@
+"""`Guard`: a policy, wired into classic AutoGen."""
+
+from __future__ import annotations
+
+import os
+import weakref
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from ..core.errors import WiringError
+from ..core.outcome import Outcome
+from ..core.policy import Policy
+from ..core.settings import as_name
+from ..guarding.base import BaseGuard
+from ..spend.prices import Prices
+from . import instrument, seams, wiring
+from .internals import Agent
+
+
+class Guard(BaseGuard):
+    """Ends AutoGen chats by `policy`, and says why in `outcome`.
+
+    Pass it as `is_termination_msg`, with `speaker_selection(...)` for a group, or `attach` it to a finished team.
+
+    `tags` label each outcome. `log` is a file that gets one line for each run, with the transcript only if
+    `log_messages`. `on_stop(outcome)` is called once for each run. With `raises`, a fuse raises `Incomplete`.
+    `prices` maps a model to its `Price`, or a deployment to its model. `wrap_up` names the agent that gets one
+    last turn after a fuse.
+    """
+
+    def __init__(
+        self,
+        policy: Policy,
+        *,
+        tags: Mapping[str, Any] | None = None,
+        log: str | os.PathLike[str] | None = None,
+        log_messages: bool = False,
+        on_stop: Callable[[Outcome], object] | None = None,
+        raises: bool = False,
+        prices: Prices | None = None,
+        wrap_up: str | None = None,
+    ) -> None:
+        super().__init__(
+            policy, tags=tags, log=log, log_messages=log_messages, on_stop=on_stop, raises=raises, prices=prices
+        )
+        self._wrap_up = None if wrap_up is None else as_name("wrap_up", wrap_up)
+        self._wired: weakref.WeakSet[Agent] = weakref.WeakSet()
+        instrument.install()
+
+    def __call__(self, message: Mapping[str, Any], *more: object) -> bool:
+        """Serve as `is_termination_msg`."""
+        if more or not isinstance(message, Mapping):
+            raise WiringError(
+                "a guard is called with one message, as is_termination_msg; "
+                "for a GroupChat pass speaker_selection_method=guard.speaker_selection('auto')"
+            )
+        return seams.should_terminate(self, message)
+
+    def speaker_selection(self, inner: str | Callable[..., Any] = "auto") -> Callable[[Agent, Any], Any]:
+        """A `speaker_selection_method` that chooses as `inner` does, and no one once the run must stop."""
+        return seams.Selector(self, inner)
+
+    def register(self, *agents: Agent) -> None:
+        """Give these agents the reply hook that refuses calls, and so guard every chat that they take part in."""
+        self._wire(wiring.register, wiring.checked_agents("register", agents))
+
+    def attach(self, *agents: Agent) -> Guard:
+        """Guard a manager's group, or the chats among these agents. Their own predicates and selector still apply."""
+        self._wire(wiring.attach, wiring.checked_agents("attach", agents))
+        return self
+
+    def detach(self) -> None:
+        """Undo every `attach` and `register`."""
+        with self._lock:
+            for agent in list(self._wired):
+                wiring.detach(self, agent)
+            self._wired.clear()
+
+    def _wire(self, wire: Callable[[Guard, list[Agent]], None], agents: list[Agent]) -> None:
+        with self._lock:
+            wire(self, agents)
+            self._wired.update(agents)
+
+    def _wired_agents(self) -> list[Agent]:
+        with self._lock:
+            return list(self._wired)

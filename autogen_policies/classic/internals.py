@@ -1,0 +1,147 @@
+"""Every private name of AutoGen's that this package touches. AutoGen is imported on first use."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any
+
+from ..core.errors import WiringError
+
+Agent = Any
+"""AutoGen ships no usable types."""
+
+PREDICATE = "_is_termination_msg"
+RECEIVED = "_process_received_message"
+SUMMARIZE = "_summarize_chat"
+
+_AGENT_STATE = (PREDICATE, "_reply_func_list", "_consecutive_auto_reply_counter", "_max_consecutive_auto_reply_dict")
+
+
+def autogen() -> Any:
+    try:
+        import autogen
+    except ImportError as error:
+        raise WiringError(
+            f"classic AutoGen cannot be imported ({error}); install 'pyautogen>=0.2.27,<0.3', or on Python 3.13 "
+            "'autogen[openai]'. For AgentChat 0.4 and later, use autogen_policies.agentchat.TeamGuard"
+        ) from error
+    return autogen
+
+
+def require(owner: object, *names: str) -> None:
+    """Raise, naming the release, if AutoGen lacks something that a guard cannot do without."""
+    missing = [name for name in names if not hasattr(owner, name)]
+    if missing:
+        kind = owner.__name__ if isinstance(owner, type) else type(owner).__name__
+        raise WiringError(
+            f"{kind} in AutoGen {getattr(autogen(), '__version__', '?')} has no {', '.join(missing)}, "
+            "so a guard cannot work; install a tested release, such as pyautogen 0.2.35"
+        )
+
+
+def require_agent_state(agent: Agent) -> None:
+    require(agent, *_AGENT_STATE)
+    if client := getattr(agent, "client", None):
+        require(client, "_clients", "_config_list")
+
+
+def is_agent(value: object) -> bool:
+    return isinstance(value, autogen().ConversableAgent)
+
+
+def is_manager(value: object) -> bool:
+    return isinstance(value, autogen().GroupChatManager)
+
+
+def is_openai_client(client: object) -> bool:
+    return isinstance(client, autogen().oai.client.OpenAIClient)
+
+
+def predicate_of(agent: Agent) -> Any:
+    return getattr(agent, PREDICATE, None)
+
+
+def reply_entries(agent: Agent) -> list[dict[str, Any]]:
+    entries: list[dict[str, Any]] = getattr(agent, "_reply_func_list", [])
+    return entries
+
+
+def groupchat_of(manager: Agent) -> Any:
+    return manager._groupchat
+
+
+def groupchat_copies(manager: Agent) -> list[Any]:
+    """The manager runs on copies that `register_reply` made, and ignores changes to the original."""
+    kind = autogen().GroupChat
+    configs = (entry[key] for entry in reply_entries(manager) for key in ("config", "init_config"))
+    found = (groupchat_of(manager), *(config for config in configs if isinstance(config, kind)))
+    return list({id(groupchat): groupchat for groupchat in found}.values())
+
+
+def running_groupchat(manager: Agent) -> Any:
+    copies = groupchat_copies(manager)
+    return copies[min(1, len(copies) - 1)]
+
+
+def code_config(agent: Agent) -> Mapping[str, Any] | None:
+    """None unless the agent executes code."""
+    config = getattr(agent, "_code_execution_config", False)
+    return config if isinstance(config, Mapping) else None
+
+
+def code_runner(agent: Agent) -> object:
+    """Whichever object's `execute_code_blocks` runs the agent's code."""
+    return getattr(agent, "_code_executor", None) or agent
+
+
+def auto_replies(agent: Agent, sender: Agent) -> tuple[int, int]:
+    """How many replies in a row the agent has made to `sender`, and its cap on them."""
+    return agent._consecutive_auto_reply_counter[sender], agent._max_consecutive_auto_reply_dict[sender]
+
+
+def system_messages(agent: Agent) -> list[dict[str, Any]]:
+    return list(agent._oai_system_message)
+
+
+def clients_of(wrapper: Any) -> Iterator[tuple[Any, Mapping[str, Any]]]:
+    """Each model client of an `OpenAIWrapper`, with its config."""
+    return zip(wrapper._clients, wrapper._config_list, strict=True)
+
+
+def count_usage(wrapper: Any, usage: Mapping[str, Any] | None) -> None:
+    wrapper._update_usage(actual_usage=usage, total_usage=usage and dict(usage))
+
+
+def sdk_of(client: Any) -> Any:
+    require(client, "_oai_client")
+    return client._oai_client
+
+
+def with_sdk(client: Any, sdk: object) -> Any:
+    """A stand-in for an `OpenAIClient` that sends through `sdk`. The client itself may be serving other chats."""
+    stand_in = object.__new__(type(client))
+    vars(stand_in).update(vars(client), _oai_client=sdk)
+    return stand_in
+
+
+def nested_agents(agent: Agent) -> Iterator[Agent]:
+    """The agents that this one is known to start chats with."""
+    for entry in reply_entries(agent):
+        for argument in _bound_arguments(entry["reply_func"]):
+            for chat in argument if isinstance(argument, list) else ():
+                if isinstance(chat, dict):
+                    yield from filter(is_agent, (chat.get("sender"), chat.get("recipient")))
+    if is_manager(agent):
+        yield from groupchat_of(agent).agents
+    if is_agent(inner := getattr(agent, "chat_manager", None)):
+        yield inner
+
+
+def _bound_arguments(function: Callable[..., Any]) -> Iterator[object]:
+    # `register_nested_chats` keeps its queue in a partial or a closure, depending on the release.
+    yield from getattr(function, "args", ())
+    for cell in getattr(function, "__closure__", None) or ():
+        try:
+            yield cell.cell_contents
+        except ValueError:
+            continue

@@ -1,0 +1,80 @@
+"""Checks at the start of a run, so that a policy that cannot work raises before money is spent."""
+
+from __future__ import annotations
+
+import difflib
+from collections.abc import Collection, Iterable, Iterator, Mapping
+
+from ..core.errors import WiringError
+from ..core.message import CODE
+from ..guarding.ticket import check_bounded
+from ..spend.requests import ModelCall
+from . import internals
+from .chat import Entry
+from .internals import Agent
+from .model_calls import describe
+from .session import Session
+from .team import Team
+
+
+def check(session: Session, team: Team, entry: Entry) -> None:
+    demands = session.run.demands
+    # A lone reply shows only two of the agents that its caller may be driving.
+    sees_whole_team = entry != "generate_reply" or team.manager is not None
+    known = [*team.agents, *session.guard._wired_agents()]
+    if sees_whole_team:
+        _check_names("agent", demands.agents, {agent.name for agent in known})
+    if sees_whole_team and demands.tools:
+        _check_names("tool", demands.tools, {tool for agent in _reachable(known) for tool in _tools_of(agent)})
+    if sees_whole_team and (name := session.guard._wrap_up):
+        _check_names("agent", {name: f"wrap_up={name!r}"}, {agent.name for agent in known})
+        if (agent := team.named(name)) is not None and getattr(agent, "client", None) is None:
+            raise WiringError(f"wrap_up={name!r} names an agent with no model; name one that has an llm_config")
+    if demands.metering:
+        for agent in _reachable(team.agents):
+            _check_models(session, agent)
+
+
+def _check_names(kind: str, wanted: Mapping[str, object], known: Collection[str]) -> None:
+    for name, policy in wanted.items():
+        if name not in known:
+            close = difflib.get_close_matches(name, known, 1)
+            listing = f"its {kind}s are {', '.join(sorted(known))}" if known else f"it has no {kind}s"
+            cure = f"did you mean {close[0]!r}?" if close else listing
+            subject = policy if isinstance(policy, str) else repr(policy)
+            raise WiringError(f"{subject} could never act: this chat has no {kind} named {name!r}; {cure}")
+
+
+def _check_models(session: Session, agent: Agent) -> None:
+    if any(kind.__name__ == "GPTAssistantAgent" for kind in type(agent).__mro__):
+        raise WiringError(
+            f"{agent.name} uses the Assistants API, whose calls a budget cannot see; "
+            "use an AssistantAgent, or limit the run with MaxTurns and Timeout instead"
+        )
+    for call in _models_of(agent):
+        session.till.rates(call, 0)
+        if session.till.limits_output:
+            check_bounded(call, session.till.max_output)
+
+
+def _models_of(agent: Agent) -> Iterator[ModelCall]:
+    if (wrapper := getattr(agent, "client", None)) is not None:
+        internals.require_agent_state(agent)
+        for client, config in internals.clients_of(wrapper):
+            yield describe(agent.name, client, config, config)
+
+
+def _tools_of(agent: Agent) -> Iterator[str]:
+    yield from getattr(agent, "function_map", ())
+    if config := getattr(agent, "llm_config", None):
+        yield from (tool.get("function", {}).get("name") for tool in config.get("tools") or ())
+        yield from (function.get("name") for function in config.get("functions") or ())
+    if internals.code_config(agent) is not None:
+        yield CODE
+
+
+def _reachable(agents: Iterable[Agent]) -> list[Agent]:
+    found = list(dict.fromkeys(agents))
+    for agent in found:
+        found += [inner for inner in dict.fromkeys(internals.nested_agents(agent)) if inner not in found]
+    return found

@@ -1,0 +1,118 @@
+"""The agents of one chat, and the histories that they keep of it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+from ..core.message import Call
+from ..core.reader import tool_calls
+from . import internals
+from .internals import Agent
+
+Raw = dict[str, Any]
+
+_HISTORY_KEYS = ("content", "function_call", "tool_calls", "tool_responses", "tool_call_id", "name")
+
+
+class Team:
+    """A pair, or a manager and its group. `first` is None when an agent is asked for a reply by no one."""
+
+    def __init__(self, first: Agent | None, second: Agent) -> None:
+        self.ends = [agent for agent in (first, second) if agent is not None]
+        self.manager = next(filter(internals.is_manager, reversed(self.ends)), None)
+        group = internals.groupchat_of(self.manager).agents if self.manager else []
+        self.agents: list[Agent] = list(dict.fromkeys([*self.ends, *group]))
+        self.executors = [agent for agent in self.agents if internals.code_config(agent) is not None]
+
+    def links(self, agent: Agent, other: Agent | None) -> bool:
+        """Whether these two speak to each other as part of this chat."""
+        if self.manager is None:
+            return agent in self.ends and (other in self.ends if len(self.ends) == 2 else other is None)
+        if agent is self.manager:
+            return other is None or other in self.agents or other in self._members()
+        return other is self.manager and (agent in self.agents or agent in self._members())
+
+    def named(self, name: str | None) -> Agent | None:
+        return next((agent for agent in self.agents if agent.name == name), None)
+
+    def peer_of(self, agent: Agent) -> Agent | None:
+        return self.manager or next((other for other in self.ends if other is not agent), None)
+
+    def executor_for(self, calls: Sequence[Call], caller: str) -> str:
+        """The name of the agent that would have answered these calls."""
+        others = [agent for agent in self.agents if agent.name != caller and agent is not self.manager]
+        if calls[0].is_code:
+            able = [agent for agent in others if agent in self.executors]
+        else:
+            able = [agent for agent in self.agents if calls[0].name in getattr(agent, "function_map", ())]
+        candidates = able if self.manager and able else others
+        return str(candidates[0].name) if candidates else caller
+
+    def append(self, message: Mapping[str, Any], *, only_after_calls: bool = False) -> None:
+        """Add a message to each history of the chat, as AutoGen would have stored it there."""
+        for history, role_for in self._histories():
+            if not only_after_calls or (history and tool_calls(history[-1])):
+                kept = {key: message[key] for key in _HISTORY_KEYS if message.get(key) is not None}
+                history.append({"content": None, **kept, "role": fixed_role(message) or role_for(message.get("name"))})
+
+    def clear(self) -> None:
+        for history, _ in self._histories():
+            history.clear()
+
+    def _members(self) -> list[Agent]:
+        return list(internals.groupchat_of(self.manager).agents)
+
+    def _histories(self) -> Iterator[tuple[list[Raw], Any]]:
+        if self.manager:
+            yield internals.groupchat_of(self.manager).messages, lambda author: "user"
+        for agent in self._members() if self.manager else self.ends[:1]:
+            peer = self.peer_of(agent)
+            if peer is not None and internals.is_agent(agent):
+                own = agent.name
+                yield agent.chat_messages[peer], lambda author, own=own: "assistant" if author == own else "user"
+                yield peer.chat_messages[agent], lambda author, own=own: "user" if author == own else "assistant"
+
+
+def fixed_role(message: Mapping[str, Any]) -> str | None:
+    """The role of a call or a result, which is the same in everyone's history."""
+    if message.get("role") in ("tool", "function"):
+        return str(message["role"])
+    return "assistant" if message.get("tool_calls") or message.get("function_call") else None
+
+
+def as_spoken(message: Mapping[str, Any] | str, speaker: str) -> Raw:
+    """A message as a GroupChat records it: named, and with plain text in the role "user"."""
+    raw = {"content": message} if not isinstance(message, Mapping) else dict(message)
+    raw["role"] = fixed_role(raw) or "user"
+    if raw["role"] != "function":
+        raw["name"] = speaker
+    return raw
+
+
+def with_speakers(history: Sequence[Mapping[str, Any]], owner: str, peer: str) -> list[Raw]:
+    """One side's history of a pair, with the speakers that AutoGen leaves out."""
+    spoken: list[Raw] = []
+    speaker = peer
+    for message in history:
+        if message.get("role") in ("system", "developer"):
+            spoken.append(dict(message))
+            continue
+        if message.get("name") and message.get("role") != "function":
+            speaker = message["name"]
+        elif fixed_role(message) is None:
+            speaker = owner if message.get("role") == "assistant" else peer
+        else:
+            speaker = peer if speaker == owner else owner
+        spoken.append(as_spoken(message, speaker))
+    return spoken
+
+
+def answer_to(calls: Sequence[Call], text: str) -> Raw:
+    """A message that gives each call `text` for its result."""
+    if calls[0].is_code:
+        return {"role": "user", "content": text}
+    if calls[0].id is None and len(calls) == 1:
+        return {"role": "function", "name": calls[0].name, "content": text}
+    responses = [{"tool_call_id": call.id, "role": "tool", "content": text} for call in calls]
+    return {"role": "tool", "content": text, "tool_responses": responses}

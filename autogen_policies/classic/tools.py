@@ -1,0 +1,88 @@
+"""Running a tool or a code block under the run's deadline. With no deadline, it stays on the chat's thread."""
+
+from __future__ import annotations
+
+import asyncio
+import inspect
+from collections.abc import Awaitable, Callable, Coroutine, Mapping
+from functools import partial
+from typing import Any, TypeVar
+
+from ..core.reader import INTERRUPTED, NOT_RUN
+from ..guarding import background
+from ..guarding.live_run import Halt, LiveRun
+from . import frame as frames
+from .frame import Frame
+from .internals import Agent
+
+T = TypeVar("T")
+ToolResult = tuple[bool, dict[str, Any]]
+
+_NOT_RUN = f"{NOT_RUN}the chat ended."
+_INTERRUPTED = f"{INTERRUPTED}the chat ended; this may have run in part."
+
+
+def execute(original: Callable[..., ToolResult], agent: Agent, func_call: Any, *args: Any, **kwargs: Any) -> ToolResult:
+    frame, work = frames.current(), partial(original, func_call, *args, **kwargs)
+    if frame is None:
+        return work()
+    if frame.chat.session.halted():
+        return _result(func_call, _NOT_RUN)
+    try:
+        return _run(frame.chat.session, work)
+    except Halt:
+        # A result, not an exception, so that the batch keeps the results that it already has.
+        return _result(func_call, _INTERRUPTED)
+
+
+def a_execute(
+    original: Callable[..., Coroutine[Any, Any, ToolResult]], agent: Agent, func_call: Any, *args: Any, **kwargs: Any
+) -> Awaitable[ToolResult]:
+    # Not async itself: AG2 awaits the result on another thread, where the frame is out of reach.
+    frame, work = frames.current(), partial(original, func_call, *args, **kwargs)
+    return work() if frame is None else _a_execute(frame, work, agent, func_call)
+
+
+def execute_code(original: Callable[..., T], runner: object, *args: Any, **kwargs: Any) -> T:
+    frame, work = frames.current(), partial(original, *args, **kwargs)
+    if frame is None:
+        return work()
+    if frame.chat.session.halted():
+        raise Halt
+    return _run(frame.chat.session, work)
+
+
+async def _a_execute(
+    frame: Frame, work: Callable[[], Coroutine[Any, Any, ToolResult]], agent: Agent, func_call: Any
+) -> ToolResult:
+    live = frame.chat.session
+    is_async = inspect.iscoroutinefunction(agent.function_map.get(func_call.get("name")))
+    with frames.entered(frame):
+        if is_async or not live.interrupts_tools or frame.turn is None:
+            return await _a_run(live, work, func_call, abandon=is_async and not live.waits_for_tools)
+        # On the loop, plain tools run one after another. They must on threads too.
+        async with frame.turn.tool_order:
+            return await _a_run(live, partial(background.off_loop, lambda: asyncio.run(work())), func_call, True)
+
+
+async def _a_run(live: LiveRun, work: Callable[[], Awaitable[ToolResult]], func_call: Any, abandon: bool) -> ToolResult:
+    if live.halted():
+        return _result(func_call, _NOT_RUN)
+    watch = live.watch("tool")
+    try:
+        result = await (watch.wait_for(work()) if abandon else work())
+    except Halt:
+        return _result(func_call, _INTERRUPTED)
+    watch.overran()
+    return result
+
+
+def _run(live: LiveRun, work: Callable[[], T]) -> T:
+    watch = live.watch("tool")
+    result = watch.call(work) if live.interrupts_tools else work()
+    watch.overran()
+    return result
+
+
+def _result(func_call: Mapping[str, Any], text: str) -> ToolResult:
+    return False, {"name": func_call.get("name", ""), "role": "function", "content": text}

@@ -1,0 +1,116 @@
+"""Putting a guard on finished objects, taking it off, and finding the one that guards a chat."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING
+
+from ..core.errors import WiringError
+from ..guarding.base import BaseGuard
+from . import internals
+from .internals import Agent
+from .seams import AttachedPredicate, Registration, Selector, reply_hook
+from .team import Team
+
+if TYPE_CHECKING:
+    from .guard import Guard
+
+
+def checked_agents(method: str, agents: Sequence[object]) -> list[Agent]:
+    if not agents:
+        raise WiringError(f"{method}() was given no agent; pass a GroupChatManager, or the two agents of a pair")
+    for agent in agents:
+        if isinstance(agent, internals.autogen().GroupChat):
+            raise WiringError(f"{method}() was given a GroupChat; pass its GroupChatManager")
+        if not internals.is_agent(agent):
+            cure = "unpack it with *" if isinstance(agent, list | tuple) else "pass the agents themselves"
+            raise TypeError(f"{method}() takes AutoGen agents, not a {type(agent).__name__}; {cure}")
+        internals.require_agent_state(agent)
+    return list(dict.fromkeys(agents))
+
+
+def attach(guard: Guard, agents: Sequence[Agent]) -> None:
+    """Members of a group are left as they are: in the guarded chat, their turns get the reply hook anyway."""
+    for agent in agents:
+        _take_over(guard, agent)
+    for agent in agents:
+        own = internals.predicate_of(agent)
+        partners = None if internals.is_manager(agent) or len(agents) == 1 else tuple(agents)
+        if isinstance(own, AttachedPredicate):
+            partners = partners and own.partners and (*own.partners, *partners)
+            own = own.own
+        if own is not guard:
+            setattr(agent, internals.PREDICATE, AttachedPredicate(guard, own, partners))
+        for groupchat in internals.groupchat_copies(agent) if internals.is_manager(agent) else ():
+            if not isinstance(groupchat.speaker_selection_method, Selector):
+                groupchat.speaker_selection_method = Selector(guard, groupchat.speaker_selection_method, attached=True)
+
+
+def register(guard: Guard, agents: Sequence[Agent]) -> None:
+    for agent in agents:
+        _take_over(guard, agent)
+    for agent in agents:
+        if not internals.is_manager(agent):
+            _remove_hooks(guard, agent)
+            agent.register_reply([internals.autogen().Agent, None], reply_hook, config=Registration(guard))
+    attach(guard, [agent for agent in agents if internals.is_manager(agent)])
+
+
+def detach(guard: object, agent: Agent) -> None:
+    predicate = internals.predicate_of(agent)
+    if isinstance(predicate, AttachedPredicate) and predicate.guard is guard:
+        setattr(agent, internals.PREDICATE, predicate.own)
+    for groupchat in internals.groupchat_copies(agent) if internals.is_manager(agent) else ():
+        selector = groupchat.speaker_selection_method
+        if isinstance(selector, Selector) and selector.attached and selector.guard is guard:
+            groupchat.speaker_selection_method = selector.inner
+    _remove_hooks(guard, agent)
+
+
+def is_wired(agent: Agent) -> bool:
+    return next(_guards_on(agent, None), None) is not None
+
+
+def guards_of(team: Team) -> list[Guard]:
+    """Every guard that is wired into a chat of this team."""
+    # A manager that is a member runs a chat of its own.
+    agents = [agent for agent in team.agents if agent is team.manager or not internals.is_manager(agent)]
+    return list(dict.fromkeys(guard for agent in agents for guard in _guards_on(agent, team.peer_of(agent))))
+
+
+def has_hook_first(agent: Agent) -> bool:
+    entries = internals.reply_entries(agent)
+    return bool(entries) and entries[0]["reply_func"] is reply_hook
+
+
+def _guards_on(agent: Agent, peer: Agent | None) -> Iterator[Guard]:
+    predicate = internals.predicate_of(agent)
+    if isinstance(predicate, AttachedPredicate):
+        if peer is None or predicate.partners is None or peer in predicate.partners:
+            yield predicate.guard
+    elif isinstance(predicate, BaseGuard):
+        yield predicate  # type: ignore[misc]
+    for entry in internals.reply_entries(agent):
+        config = entry["config"]
+        if isinstance(config, Registration):
+            yield config.guard
+        elif isinstance(selector := getattr(config, "speaker_selection_method", None), Selector):
+            yield selector.guard
+
+
+def _take_over(guard: Guard, agent: Agent) -> None:
+    """A notebook cell that is run again makes a new guard for the same team, and has lost the old one."""
+    for earlier in {other for other in _guards_on(agent, None) if other is not guard}:
+        detach(earlier, agent)
+        if earlier in _guards_on(agent, None):
+            raise WiringError(
+                f"{agent.name} was built with {earlier!r}, and a chat has one guard; "
+                "join the policies with | in that guard, or build the team without it"
+            )
+        warnings.warn(f"{earlier!r} no longer guards {agent.name}: {guard!r} has taken its place", stacklevel=4)
+
+
+def _remove_hooks(guard: object, agent: Agent) -> None:
+    entries = internals.reply_entries(agent)
+    entries[:] = [e for e in entries if not (isinstance(e["config"], Registration) and e["config"].guard is guard)]

@@ -1,0 +1,64 @@
+"""Which outcome belongs to whom, when one guard serves many chats."""
+
+from __future__ import annotations
+
+import asyncio
+import threading
+import weakref
+from typing import Any
+
+from ..core.errors import WiringError
+from ..core.outcome import Outcome
+
+
+class OutcomeBook:
+    """Holds an outcome only as long as its thread, task or result lives, so a long-lived guard does not grow."""
+
+    def __init__(self) -> None:
+        self._lock = threading.RLock()
+        self._by_caller: weakref.WeakKeyDictionary[object, Outcome] = weakref.WeakKeyDictionary()
+        self._by_result: dict[int, tuple[weakref.ref[Any], Outcome]] = {}
+        self._last: Outcome | None = None
+        self.overlapped = False
+
+    def add(self, outcome: Outcome, result: object) -> None:
+        with self._lock:
+            self._last = outcome
+            task, thread = _current_task(), threading.current_thread()
+            self._by_caller[task or thread] = outcome
+            if task:
+                # The thread's last run is now one that may belong to any of its tasks.
+                self._by_caller.pop(thread, None)
+        if result is not None:
+            key, by_result = id(result), self._by_result
+            by_result[key] = (weakref.ref(result, lambda _: by_result.pop(key, None)), outcome)
+
+    def latest(self) -> Outcome:
+        with self._lock:
+            own = self._by_caller.get(_current_task() or threading.current_thread())
+        if own is not None:
+            return own
+        if self.overlapped:
+            raise LookupError(
+                "runs of this guard have overlapped, and none has finished in this thread or task; "
+                "use guard.outcome_of(result) or on_stop=, or make a guard for each request"
+            )
+        if self._last is None:
+            raise WiringError(
+                "this guard has not finished a run; pass it as is_termination_msg= or call guard.attach(...), "
+                "then start the chat"
+            )
+        return self._last
+
+    def of(self, result: object) -> Outcome:
+        entry = self._by_result.get(id(result))
+        if entry is None or entry[0]() is not result:
+            raise LookupError(f"this {type(result).__name__} is not the result of a run of this guard")
+        return entry[1]
+
+
+def _current_task() -> asyncio.Task[Any] | None:
+    try:
+        return asyncio.current_task()
+    except RuntimeError:
+        return None

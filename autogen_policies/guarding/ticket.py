@@ -1,0 +1,133 @@
+"""One attempt at a model call, from its hold to its settlement."""
+
+from __future__ import annotations
+
+import threading
+from dataclasses import replace
+from functools import cached_property
+from typing import Any
+
+from ..core.errors import WiringError
+from ..core.limits import Hold, SpendLimit
+from ..core.stop import Stop
+from ..core.usage import Amount
+from ..spend.prompts import Prompt
+from ..spend.reports import Report
+from ..spend.requests import ModelCall
+from .live_run import Halt, LiveRun
+
+
+class Ticket:
+    """Building one holds the call's worst case under every limit, and may block; it raises `Halt` on a refusal.
+
+    Send `params`, then end with `settle`, `release` or `forfeit`. Only the first of those counts.
+    """
+
+    def __init__(self, live: LiveRun, call: ModelCall) -> None:
+        self._live = live
+        self._call = call
+        self._facts = live.till.facts(call)
+        self._holds: list[tuple[LiveRun, Hold]] = []
+        self._tightest: tuple[LiveRun, SpendLimit] | None = None
+        self._ending = threading.Lock()
+        self._ended = False
+        self._output = call.own_limit
+        self.params: dict[str, Any] = dict(call.params)
+        try:
+            with live.keeping_errors():
+                self._hold()
+        except BaseException:
+            self.release()
+            raise
+
+    @property
+    def limit_is_ours(self) -> bool:
+        """Whether the request's output limit is not the user's own."""
+        return self._output != self._call.own_limit
+
+    def settle(self, report: Report) -> None:
+        """The provider answered. What it did not report is estimated, and never too low."""
+        sizer = self._live.till.sizer(self._call)
+        prompt, completion = report.prompt_tokens, report.completion_tokens
+        estimated = prompt is None or completion is None
+        if prompt is None:
+            prompt = self._prompt.bound
+        elif self._holds:
+            sizer.learn(self._call.agent, self._prompt, prompt)
+        if completion is None:
+            completion = sizer.count("".join(report.written)) + self._call.choices
+            if self._output is not None:
+                held = self._output * self._call.choices
+                completion = held if self._facts.reasons or report.cut_short else min(completion, held)
+        self._end((prompt, completion, report, estimated))
+        if report.cut_short and self._tightest:
+            live, limit = self._tightest
+            live.run.request_stop("fuse", limit.exhausted())
+
+    def release(self) -> None:
+        """The provider turned the request down, or never saw it."""
+        self._end(None)
+
+    def forfeit(self) -> None:
+        """The request may have been billed, and nobody will say for how much: charge what was held."""
+        if not self._ended:
+            self._end((self._prompt.bound, (self._output or 0) * self._call.choices, Report(), True))
+
+    @cached_property
+    def _prompt(self) -> Prompt:
+        return self._live.till.measure(self._call)
+
+    def _hold(self) -> None:
+        call, chain = self._call, self._live.chain
+        self._check_open()
+        for live in chain:
+            live.till.rates(call, 0)
+        prompt, output = 0, 1
+        limits_output = any(live.till.limits_output for live in chain)
+        if limits_output:
+            max_output = min(filter(None, (live.till.max_output for live in chain)), default=None)
+            check_bounded(call, max_output)
+            prompt, output = self._prompt.bound, call.wanted_output(self._facts, max_output, self._prompt.likely)
+        for live in chain:
+            for limit in live.till.limits:
+                quote = replace(live.till.quote(call, prompt, output), reserve=live.till.reserve())
+                hold = limit.hold(quote, self._live.pause)
+                if isinstance(hold, Stop):
+                    raise live.halt("fuse", hold)
+                self._holds.append((live, hold))
+                if hold.output_tokens < output:
+                    output, self._tightest = hold.output_tokens, (live, limit)
+        if limits_output:
+            self._output, self.params = output, call.limited_to(output, self._facts)
+        for live in chain:
+            with live.till.lock:
+                live.till.unsettled.add(self.forfeit)
+        # Holding may have taken a while.
+        self._check_open()
+
+    def _check_open(self) -> None:
+        if self._live.halted():
+            raise Halt
+
+    def _end(self, spent: tuple[int, int, Report, bool] | None) -> None:
+        # Held throughout, so that a run that is closing waits for a settlement under way.
+        with self._ending:
+            if self._ended:
+                return
+            self._ended = True
+            for live in self._live.chain:
+                amount = live.till.charge(self._call, *spent) if spent else Amount()
+                for owner, hold in self._holds:
+                    if owner is live and (stop := hold.settle(amount)):
+                        live.run.request_stop("fuse", stop)
+                with live.till.lock:
+                    live.till.unsettled.discard(self.forfeit)
+
+
+def check_bounded(call: ModelCall, max_output: int | None) -> None:
+    if not call.obeys_limit and call.own_limit is None and max_output is None:
+        raise WiringError(
+            f"{call.agent} reaches {call.model!r} through a client that may ignore an output limit, so a hard budget "
+            "cannot bound its calls. State the most that it writes, with max_tokens in its config or max_output= "
+            "on the budget, or use Budget(..., hard=False)"
+        )

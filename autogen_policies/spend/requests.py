@@ -1,0 +1,74 @@
+"""One request to a model, and its output limit."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+from .models import ModelFacts
+
+_LIMIT_KEYS = ("max_completion_tokens", "max_tokens")
+_DEFAULT_OUTPUT = 4_096
+_LEAST_FITTED_OUTPUT = 256
+_ABOUT_THE_LIMIT = re.compile(r"max_(completion_|new_)?tokens|context (length|window|size)", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class ModelCall:
+    """`params` are OpenAI's. `per_thousand` is AutoGen's `price` key."""
+
+    agent: str
+    model: str
+    params: Mapping[str, Any]
+    url: str | None = None
+    per_thousand: object = None
+    obeys_limit: bool = True
+    """False for a custom client, which may ignore a lowered limit."""
+    limit_key: str | None = None
+    ceiling: int | None = None
+    """`limit_key` and `ceiling` are what the provider's 400s have taught."""
+
+    @property
+    def choices(self) -> int:
+        return max(int(self.params.get(key) or 1) for key in ("n", "best_of"))
+
+    @property
+    def own_limit(self) -> int | None:
+        """The user's output limit. Local servers take -1 to mean none."""
+        sources = (self.params.get("extra_body") or {}, self.params)
+        limits = (source.get(key) for source in sources for key in _LIMIT_KEYS)
+        return next((int(limit) for limit in limits if isinstance(limit, int | float) and limit > 0), None)
+
+    def wanted_output(self, facts: ModelFacts, max_output: int | None, likely_prompt: int) -> int:
+        """The output limit to ask for if money were no object."""
+        if self.own_limit is not None:
+            return self.own_limit
+        # The provider rejects a limit above the model's ceiling, or beyond its context window.
+        room = facts.context_window and max(facts.context_window - likely_prompt, _LEAST_FITTED_OUTPUT)
+        wanted = max_output or facts.output_ceiling or _DEFAULT_OUTPUT
+        return min(filter(None, (wanted, facts.output_ceiling, room, self.ceiling)))
+
+    def limited_to(self, output: int, facts: ModelFacts) -> dict[str, Any]:
+        """The params with this output limit, under the key that the user chose or the model needs."""
+        params = dict(self.params)
+        if output == self.own_limit:
+            return params
+        extra = params.get("extra_body") or {}
+        used = [key for key in _LIMIT_KEYS if extra.get(key) is not None or params.get(key) is not None]
+        for key in _LIMIT_KEYS:
+            params.pop(key, None)
+        if extra:
+            params["extra_body"] = {key: value for key, value in extra.items() if key not in _LIMIT_KEYS}
+        keys = used or [self.limit_key or ("max_completion_tokens" if facts.reasons else "max_tokens")]
+        return params | dict.fromkeys(keys, output)
+
+    def corrected(self, rejection: str, sent: Mapping[str, Any]) -> ModelCall | None:
+        """The call to try next, if the provider's 400 was about a limit that the user did not set."""
+        key = next((key for key in _LIMIT_KEYS if sent.get(key)), None)
+        if key is None or self.own_limit is not None or not _ABOUT_THE_LIMIT.search(rejection):
+            return None
+        if self.limit_key is None and re.search("not supported|unsupported|unrecognized", rejection, re.IGNORECASE):
+            return replace(self, limit_key=next(other for other in _LIMIT_KEYS if other != key))
+        return replace(self, ceiling=sent[key] // 2) if sent[key] > _LEAST_FITTED_OUTPUT else None
