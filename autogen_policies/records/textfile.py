@@ -75,9 +75,14 @@ def read_lines(
 
 def parse_json(text: str) -> Any:
     """Like `json.loads`, but every failure is a ValueError, nesting beyond `MAX_DEPTH` included."""
+    check_depth(text)
+    return json.loads(text)
+
+
+def check_depth(text: str) -> None:
+    """Raise ValueError if this JSON is nested beyond `MAX_DEPTH`."""
     if text.count("{") + text.count("[") > MAX_DEPTH and _is_too_deep(text):
         raise ValueError(f"JSON is nested more than {MAX_DEPTH} levels deep")
-    return json.loads(text)
 
 
 def _is_too_deep(text: str) -> bool:
@@ -94,17 +99,18 @@ def _clean_blocks(path: FilePath, max_bytes: int | None, progress: Progress | No
         # Returns at the very end may be the start of a CRLF.
         end = text.rfind("\n") + 1 or text.rstrip("\r").rfind("\r") + 1
         if end:
-            yield _cleaned("".join([*unfinished, text[:end]]))
+            yield cleaned("".join([*unfinished, text[:end]]))
             unfinished, length = [], 0
         unfinished.append(text[end:])
         length += len(text) - end
         if max_bytes is None and length > MAX_LINE_CHARS:
             raise UnreadableFile(path, f"a line is longer than the limit of {MAX_LINE_CHARS:,} characters")
     if rest := "".join(unfinished):
-        yield _cleaned(rest)
+        yield cleaned(rest)
 
 
-def _cleaned(text: str) -> str:
+def cleaned(text: str) -> str:
+    """`text` with "\\n" for every line ending, and with no byte order mark or escape code."""
     if "\r" in text:  # Windows writes CRCRLF when a text that already has CRLF is saved in text mode.
         text = text.replace("\r\r\n", "\n").replace("\r\n", "\n").replace("\r", "\n")
     if "\x1b" in text:

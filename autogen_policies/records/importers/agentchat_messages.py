@@ -1,0 +1,55 @@
+"""AgentChat's messages (AutoGen 0.4 and later), dumped to dicts, in the classic shapes that policies read."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+from ...core.reader import is_error
+from ...core.text import text_of
+from .chat import MessageDict, mapping, mappings, string, token_count, tool_results
+
+
+def from_agentchat(dumped: Mapping[str, Any]) -> MessageDict | None:
+    """One `message.dump()` as a message dict, or None for what is no part of the conversation, such as a thought."""
+    kind, speaker, content = string(dumped.get("type")), string(dumped.get("source")), dumped.get("content")
+    message: MessageDict = {"role": "user" if speaker == "user" else "assistant", "name": speaker}
+    if kind == "ToolCallRequestEvent":
+        message |= {"content": None, "tool_calls": [_call(call) for call in mappings(content)]}
+    elif kind == "ToolCallExecutionEvent":
+        message = tool_results(speaker, [_response(result) for result in mappings(content)])
+    elif kind == "CodeExecutionEvent":
+        message["content"] = _code_output(mapping(dumped.get("result")))
+    elif kind == "MultiModalMessage" and isinstance(content, list):
+        message["content"] = [
+            {"type": "text", "text": part} if isinstance(part, str) else {"type": "image_url"} for part in content
+        ]
+    # A summary repeats the tool results before it, and would pass for the agent's own words.
+    elif kind == "ToolCallSummaryMessage" or (kind.endswith("Event") and kind != "CodeGenerationEvent"):
+        return None
+    else:
+        message["content"] = text_of(content)
+        if kind == "HandoffMessage":
+            message["handoff"] = string(dumped.get("target"))
+    if usage := mapping(dumped.get("models_usage")):
+        message["usage"] = {name: token_count(usage.get(name)) for name in ("prompt_tokens", "completion_tokens")}
+    return message
+
+
+def _call(call: Mapping[str, Any]) -> MessageDict:
+    function = {"name": string(call.get("name")), "arguments": text_of(call.get("arguments"))}
+    return {"id": string(call.get("id")), "type": "function", "function": function}
+
+
+def _response(result: Mapping[str, Any]) -> MessageDict:
+    output = text_of(result.get("content"))
+    if result.get("is_error") and not is_error(output):
+        output = f"Error: {output}"  # How classic AutoGen marks a failure.
+    name, call_id = string(result.get("name")), string(result.get("call_id"))
+    return {"role": "tool", "tool_call_id": call_id, "name": name, "content": output}
+
+
+def _code_output(result: Mapping[str, Any]) -> str:
+    code = result.get("exit_code")
+    verdict = "succeeded" if code == 0 else "failed"
+    return f"exitcode: {code} (execution {verdict})\nCode output: {text_of(result.get('output'))}"

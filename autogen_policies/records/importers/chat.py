@@ -1,0 +1,108 @@
+"""What every importer returns."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from decimal import Decimal
+from typing import Any
+
+from ...core.usage import Amount, Charge
+from ...spend.prices import PriceList
+
+MessageDict = dict[str, Any]
+
+_MOST_TOKENS = 10**12
+_MOST_PROBLEMS = 10
+
+
+@dataclass(frozen=True)
+class Chat:
+    """One recorded chat. `messages` is ready for `replay`."""
+
+    messages: list[MessageDict]
+    charges: tuple[Charge, ...] | None = None
+    """The model calls, if the file records them. Those after the last message have the index `len(messages)`."""
+    nested_in: int | None = None
+    """The position in `Recording.chats` of the chat that this one ran inside, whose charges include this one's."""
+
+
+@dataclass(frozen=True)
+class Recording:
+    """The chats of one file, in the order in which they began, and what in it could not be read."""
+
+    format: str
+    chats: list[Chat]
+    problems: list[str] = field(default_factory=list)
+
+
+class Problems:
+    """Collects what was skipped, without growing with the file."""
+
+    def __init__(self) -> None:
+        self._first: list[str] = []
+        self._count = 0
+
+    def add(self, problem: str) -> None:
+        self._count += 1
+        if self._count <= _MOST_PROBLEMS:
+            self._first.append(problem)
+
+    def listed(self) -> list[str]:
+        more = self._count - len(self._first)
+        return self._first + ([f"and {more:,} more problems"] if more else [])
+
+
+def billed_chat(messages: list[MessageDict], charges: Iterable[Charge] | None, nested_in: int | None = None) -> Chat:
+    """A chat whose every message carries the calls that led to it, so that `replay` estimates nothing."""
+    if charges is None:
+        return Chat(messages, None, nested_in)
+    charges = tuple(charges)
+    spent = [Amount()] * len(messages)
+    billed = [dict(message) for message in messages]
+    for charge in charges:
+        if charge.message_index < len(messages):
+            spent[charge.message_index] = spent[charge.message_index].plus(charge.amount)
+            if charge.model:
+                billed[charge.message_index]["model"] = charge.model  # The last call wrote the message.
+    for message, amount in zip(billed, spent, strict=True):
+        message["usage"] = {**amount._asdict(), "usd": None if amount.usd is None else float(amount.usd)}
+    return Chat(billed, charges, nested_in)
+
+
+def amount_of(usage: object, model: str) -> Amount | None:
+    """One call's usage, in OpenAI's shape, at list prices. None if it holds no token counts."""
+    fields = mapping(usage)
+    prompt, completion = token_count(fields.get("prompt_tokens")), token_count(fields.get("completion_tokens"))
+    if not prompt and not completion:
+        return None
+    cached = token_count(mapping(fields.get("prompt_tokens_details")).get("cached_tokens"))
+    tariff = PriceList().find(model) if model else None
+    return Amount(prompt, completion, 1, tariff.rates(prompt).cost(prompt, completion, cached) if tariff else None)
+
+
+def token_count(value: object) -> int:
+    return value if type(value) is int and 0 <= value < _MOST_TOKENS else 0
+
+
+def dollars(value: object) -> Decimal | None:
+    is_number = isinstance(value, int | float) and not isinstance(value, bool) and 0 <= value < _MOST_TOKENS
+    return Decimal(str(value)) if is_number else None
+
+
+def mapping(value: object) -> Mapping[str, Any]:
+    return value if isinstance(value, Mapping) else {}
+
+
+def mappings(value: object) -> list[Mapping[str, Any]]:
+    return [item for item in value if isinstance(item, Mapping)] if isinstance(value, list | tuple) else []
+
+
+def string(value: object) -> str:
+    return value if isinstance(value, str) else ""
+
+
+def tool_results(speaker: str, responses: list[MessageDict]) -> MessageDict:
+    """The one message in which AutoGen answers a batch of tool calls."""
+    content = "\n\n".join(response["content"] for response in responses)
+    return {"role": "tool", "name": speaker, "content": content, "tool_responses": responses}

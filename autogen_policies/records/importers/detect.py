@@ -1,0 +1,82 @@
+"""Tells a file's format from what it holds, never from its name."""
+
+from __future__ import annotations
+
+import os
+import re
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from itertools import islice
+
+from .. import run_log
+from ..textfile import MAX_FILE_BYTES, FilePath, Progress, UnreadableFile, read_lines, read_text
+from .chat import Problems, Recording
+from .console import has_transcript, read_console
+from .documents import looks_like_data, parse_document
+from .histories import read_histories
+from .notebook import is_notebook, read_notebook
+from .own_log import read_own_log
+from .runtime_database import SIGNATURE, read_runtime_database
+from .runtime_file import is_runtime_line, read_runtime_file
+
+_OWN_LINE = re.compile(rf'\s*\{{.*?"format": ?"{re.escape(run_log.FORMAT)}"')
+# More than one, since a log that was rotated or cut with `tail -c` begins with half a line.
+_LINES_TO_TRY = 3
+_KNOWN = "a console transcript, a JSON list of messages, a runtime_logging log, a run log or a saved TaskResult"
+
+
+def read_chats(path: FilePath, *, progress: Progress | None = None) -> Recording:
+    """The chats in a file of any format that docs/replay.md lists. Raises `UnreadableFile`, a ValueError.
+
+    `progress` is called with each further number of bytes read.
+    """
+    try:
+        with _rereadable(path) as file:
+            return _read(file, progress)
+    except UnreadableFile as error:
+        raise UnreadableFile(path, error.cause) from None
+    except OSError as error:
+        raise UnreadableFile(path, (error.strerror or str(error)).lower()) from None
+    except ValueError as error:
+        raise UnreadableFile(path, str(error)) from None
+
+
+def _read(path: FilePath, progress: Progress | None) -> Recording:
+    problems = Problems()
+    with open(path, "rb") as file:
+        is_database = file.read(len(SIGNATURE)) == SIGNATURE
+    if is_database:
+        return read_runtime_database(path, problems, progress)
+    opening = [line for _, line in islice(read_lines(path), _LINES_TO_TRY)]
+    if not opening:
+        raise ValueError("the file is empty")
+    if any(map(_OWN_LINE.match, opening)):
+        return read_own_log(path, problems, progress)
+    if any(map(is_runtime_line, opening)):
+        return read_runtime_file(read_lines(path, progress=progress), problems)
+    text = read_text(path, progress=progress)
+    # No line of JSON can be a transcript's header, but a transcript may begin with JSON that its program printed.
+    if has_transcript(text):
+        return read_console(text, problems)
+    if not looks_like_data(text.lstrip()):
+        raise ValueError(f"no chat was found in it; expected {_KNOWN}")
+    data = parse_document(text, problems)
+    return read_notebook(data, problems) if is_notebook(data) else read_histories(data, problems)
+
+
+@contextmanager
+def _rereadable(path: FilePath) -> Iterator[FilePath]:
+    """A pipe can be read only once, so it is kept in a temporary file."""
+    if os.path.isdir(path):
+        raise ValueError("a folder, not a file")
+    if os.path.isfile(path):
+        yield path
+        return
+    with open(path, "rb") as pipe, tempfile.TemporaryDirectory() as folder:
+        with open(os.path.join(folder, "piped"), "wb") as copy:
+            while block := pipe.read(2**20):
+                copy.write(block)
+                if copy.tell() > MAX_FILE_BYTES:
+                    raise ValueError(f"larger than the limit of {MAX_FILE_BYTES // 2**20} MB for a pipe")
+        yield copy.name

@@ -1,0 +1,39 @@
+"""The log that `Guard(log=..., log_messages=True)` writes."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+from ...core.usage import Amount, Charge
+from ..log_reader import LogReader
+from ..textfile import FilePath, Progress
+from .chat import Problems, Recording, billed_chat, dollars, mappings, string, token_count
+from .histories import tidied
+
+
+def read_own_log(path: FilePath, problems: Problems, progress: Progress | None) -> Recording:
+    log = LogReader(path, progress=progress)
+    chats, without_messages = [], 0
+    for run in log:
+        if messages := list(map(tidied, mappings(run.record.get("messages")))):
+            charges = map(_charge, mappings(run.record["charges"])) if "charges" in run.record else None
+            chats.append(billed_chat(messages, charges))
+        else:
+            without_messages += 1
+    for problem in log.problems():
+        problems.add(problem.removeprefix(f"{log.path}: "))
+    if without_messages:
+        problems.add(f"skipped runs that hold no messages: {without_messages:,}; log with Guard(log_messages=True)")
+    return Recording("run_log", chats, problems.listed())
+
+
+def _charge(logged: Mapping[str, Any]) -> Charge:
+    tokens = token_count(logged.get("prompt_tokens")), token_count(logged.get("completion_tokens"))
+    return Charge(
+        token_count(logged.get("index")),
+        string(logged.get("agent")),
+        string(logged.get("model")),
+        Amount(*tokens, 1, dollars(logged.get("usd"))),
+        bool(logged.get("estimated")),
+    )

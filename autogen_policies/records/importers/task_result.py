@@ -1,0 +1,28 @@
+"""The messages of a saved AgentChat `TaskResult`."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+from ...core.usage import Charge
+from .agentchat_messages import from_agentchat
+from .chat import Chat, amount_of, billed_chat
+
+
+def is_agentchat_message(item: object) -> bool:
+    if not isinstance(item, Mapping) or "role" in item:
+        return False
+    return "source" in item and ("content" in item or "models_usage" in item)
+
+
+def read_task_result(dumped: list[Mapping[str, Any]]) -> Chat:
+    if not all("content" in item or "result" in item for item in dumped):
+        raise ValueError("its AgentChat messages were saved without their content; save message.dump() of each")
+    messages = [message for item in dumped if (message := from_agentchat(item))]
+    charges = [
+        Charge(index, message["name"], "", amount)
+        for index, message in enumerate(messages)
+        if (amount := amount_of(message.get("usage"), ""))
+    ]
+    return billed_chat([{k: v for k, v in message.items() if k != "usage"} for message in messages], charges or None)
