@@ -33,17 +33,19 @@ _NOT = (
     _words(
         r"not|cannot|cant|dont|wont|never|neither|nor|unable|unwilling|impossible|hardly|far from|premature",
         r"refuse[sd]?|declin(?:e[sd]?|ing)|hesita\w+|reluctant|withh[oe]ld\w*|avoid|too (?:early|soon)|instead of",
+        r"nothing (?:\w+ )?(?:is|has|can)(?! left| wrong| missing)|fail to|a no",
         r"rather than|no (?:longer|way|one)|nobody|none of|no (?:need|reason|basis|grounds) (?:to|for)",
         r"no (?:es|est[áa]\w*|pued\w+|podemos|deb\w+|ha|he|se|lo|la|voy|fue|digas)",
         r"nicht|kein\w*|niemals|pas|jamais|nunca|não|non|niet|geen|inte|ikke|nie|не|нет|нельзя|không|chưa|tidak|belum",
         r"لا|ليس|غير|לא",
     )
-    + r"|n't\b|नहीं|ไม่|不(?!错|錯|过|過)|[没沒](?!有?(?:任何|其他)?[问問][题題])|未(?!来)|(?<![特分区级类])别|勿|[无無]法|まだ|아직"
+    + r"|n't\b|नहीं|ไม่|まだ|아직"
+    + r"|不(?!错|錯|过|過)|[没沒](?!有?(?:任何|其他)?[问問][题題])|未(?!来)|(?<![特分区级类])别|勿|[无無]法"
 )
 
 COURTESY = re.compile(
     r"(?:let me know |feel free to \w+ )?(?:if|should) (?:you (?:need|have)|there(?:'s| is| are)) "
-    r"(?:any(?:thing)? )?(?:else|more|further|other|questions|help|anything)\b"
+    r"(?:any(?:thing)? )?(?:else|more|further|other|questions|help|anything)\b|if that(?:'s| is) all"
 )
 """An offer of more help, whose "if" sets no condition on the signal."""
 
@@ -72,7 +74,7 @@ DOUBT = re.compile(
         r"(?:to|must|should) (?:be|get)|needs?(?: an?| your| the)?$|requires?|get (?:it|this)|before|after$",
         r"you (?:can|to)",
         r"please|was$|were$|had been|previously|earlier|only",
-        r"then \w+ can",
+        r"then \w+ can|and then$",
     )
     + r"|(?<!i)'d\b|\bi'd\b(?! like to)|等待|需要|请|請"
 )
@@ -81,7 +83,7 @@ DOUBT = re.compile(
 REPORT = re.compile(
     r"(?<!\bi )(?<!\bwe )(?<!\bas )"
     + _words(
-        r"said|says|wrote|replied|responded|responds|returned|returns|printed|prints|reported|claim(?:s|ed)",
+        r"said|says|wrote|typed|replied|responded|responds|returned|returns|printed|prints|reported|claim(?:s|ed)",
         r"(?:told|tells|asked|asks|instructed|supposed)(?: \w+)? to|mention(?:s|ed)|contain(?:s|ed)|ends with|logged",
     )
     + r"|[他她它]说|返回了"
@@ -89,8 +91,10 @@ REPORT = re.compile(
 NAMING = re.compile(
     r"(?:"
     + _words(
-        r"the|a|an|your|their|his|her|or|nor|either|between|versus|vs|no|without|about|of|for|like|such as|e\.g|called",
-        r"named|oder|ou|или|wort|mot|palabra|слово|(?:key|stop|code|safe)? ?(?:word|phrase|token|string)s?(?: is| are)?",
+        r"the|a|an|your|their|his|her|or|nor|either|between|versus|vs|no|without|about|of|for|like|such as|e\.g",
+        r"(?:set|change) (?:\w+ ){1,4}to|(?:mode|option|flag|setting) is",
+        r"called|named|oder|ou|или|wort|mot|palabra|слово",
+        r"(?:key|stop|code|safe)? ?(?:word|phrase|token|string)s?(?: is| are)?",
     )
     + r"|或者?|关键[词字]是?|[/=]|\w\(|(?:안|못)) ?$"
 )
@@ -103,7 +107,7 @@ CLAUSE_BREAK = re.compile(
 ASIDE = re.compile(r"(?<=not|n't|ver), [^,]{1,60},| \([^()]{0,80}\)")
 """Words set between a negation and its verb: "I cannot, in good conscience, APPROVE"."""
 
-DANGLING = re.compile(r"(?:\b(?:not|never|be|to|with|say|reply|write|type|word)|n't)$")
+DANGLING = re.compile(r"(?:^not|\b(?:do not|don't|cannot|not yet|will (?:say|reply|write)|reply with))$")
 """The end of a line whose sentence goes on in the next."""
 
 LEADS_INTO_A_VERB = re.compile(
@@ -115,7 +119,7 @@ PLAIN_STATEMENT = re.compile(r"\b(?:(?:is|are|was|were|did|does|could|has|have)(
 
 _ADVERBS = r"(?: (?:now|hereby|therefore|thus|also|all|do|\w+ly))*"
 DECLARATION = re.compile(
-    r"(?:\b(?:i|we|let's|let me)(?:'ll|'m|'re| will| shall| can| must| have to| am| are)?"
+    r"(?:\b(?:i|we|let's|let me)(?:'ll|'m|'re|'ve| have| will| shall| can| must| have to| am| are)?"
     rf"{_ADVERBS}(?:(?:'d| would) like to| (?:happy|glad|pleased|ready|going) to)?"
     r"|(?:\b(?:is|are|been|be|ist|est|está|es|è)|'s)|\b(?:consider|mark\w*|declare) (?:\w+ ){0,3}\w+|已经?)"
     rf"{_ADVERBS}$"
@@ -123,7 +127,7 @@ DECLARATION = re.compile(
 """What stands before a word that is the point of its sentence: "I APPROVE this", "it is APPROVED for print"."""
 
 QUALIFIER = re.compile(
-    _words(r"with|without|for|as|by|on|after|now|and|thanks?|sin|con|sans|avec|ohne|mit|sem|senza|без") + r"|谢谢"
+    _words(r"with|without|for|as|by|on|after|now|and|but|thanks?|sin|con|sans|avec|ohne|mit|sem|senza|без") + r"|谢谢"
 )
 """What may follow a word that opens its sentence: "APPROVED with thanks"."""
 
@@ -138,7 +142,8 @@ FOLLOWING_CONDITION = re.compile(rf"^\W*(?:but )?(?:{_IF}|only|pending|provided|
 
 NOW = re.compile(r"(?<!for )\bnow\b|\b(?:therefore|thus|hence|hereby)\b|现在")
 FINISHED = re.compile(
-    r"\b(?:is|are|been|all|have|task)(?: now)? (?:done|completed?|finished|solved|resolved|verified)\b"
+    r"\b(?:tasks?|work|everything|all|we|i)(?:'m|'re|'ve| is| are| am| has| have| been| now)* "
+    r"(?:done|completed?|finished|solved|resolved)\b|\b(?:no (?:more|further)|nothing (?:more|else|left))\b"
 )
 
 STOP_VERB = re.compile(r"terminate|stop|end|exit|quit|halt|finish", re.IGNORECASE)

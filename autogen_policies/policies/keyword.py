@@ -60,32 +60,35 @@ class Keyword(Policy):
 
     def start(self, run: RunContext) -> Check:
         run.require_agents(self.by or ())
-        words = self.words
+        # Some models escape underscores, as Markdown asks.
+        escaped = [word.replace("_", "\\_") for word in self.words if "_" in word and self.mode == "signal"]
+        words = (*self.words, *escaped)
 
         def check(message: Message) -> Stop | None:
             for word in words:
                 if word in message.text:
-                    return self._judge(message)
+                    return self._judge(message, words)
             return None
 
         return check
 
-    def _judge(self, message: Message) -> Stop | None:
+    def _judge(self, message: Message, words: tuple[str, ...]) -> Stop | None:
         if message.kind != "reply" or (self.by is not None and message.speaker not in self.by):
             return None
         text = without_reasoning(message.text)
         if self.mode == "signal":
-            text = _said_once(text, self.words)
-            signals = [] if message.calls else _signals(text, self.words)
+            text = _said_once(text, words)
+            signals = [] if message.calls else _signals(text, words)
             if not signals:
                 return None
             word, spans = signals[-1][0], [signal.span() for signal in signals]
         else:
-            said = [word for word in self.words if _NAIVE[self.mode](message.text, word)]
+            said = [word for word in words if _NAIVE[self.mode](message.text, word)]
             if not said:
                 return None
             word = max(said, key=len)
             spans = [(at, at + len(word))] if (at := text.rfind(word)) >= 0 else []
+        word = word if word in self.words else word.replace("\\_", "_")
         sentence = f"{message.speaker or 'an agent'} said {word}"
         return Stop("keyword", sentence, {"word": word}, answer=_without(text, spans))
 

@@ -16,11 +16,12 @@ _WINDOW = 400
 _LONGEST_SIGN_OFF = 250
 _LONGEST_AFTERWORD = 1000
 
-_SENTENCE_END = re.compile(r"(?<!e\.g)(?<!i\.e)[.!?…؟।][\"'”’*_)\]`]*(?:\s|$)|[。！？\n]|\.(?=[*_]*$)")
+_SENTENCE_END = re.compile(r"(?<!e\.g)(?<!i\.e)[.!?…؟।][\"'”’*_)\]}`]*(?:\s|$)|[。！？\n]|\.(?=[*_]*$)")
 _DECORATION = re.compile(r"</?\w{1,12}>|(?<!\w)'|'(?!\w)|[*_`\"“”„‘«»「」『』【】\[\]<>#{}\ufe0f\u200b\ufeff]")
 _FENCE_ABOVE = re.compile(r"\n(?:```|~~~)\w*\s*\Z")
 _QUESTION = re.compile(r"[?？؟]")
 _NOT_ITS_OWN_LINE = re.compile(r"\s*(?:>(?!>>)|//|(?:[-*+] )?\[ \])")
+_COMMENT = re.compile(r"(?:<!--|\S {2}#|\S //) ?$")
 _PLAN_STEP = re.compile(r"(?:step )?\d{1,2}[.):](?: (?:then|finally),?)?")
 _ENCLOSURES = (("`", "`"), ('"', '"'), ("“", "”"), ("「", "」"), ("«", "»"))
 
@@ -82,7 +83,7 @@ def _place(head: str, tail: str) -> _Place:
     before, lead_in = _last_sentence(line), ""
     if not any(map(str.isalnum, line)):
         previous = _last_sentence(above.rstrip())
-        before = previous if cues.DANGLING.search(previous) else ""
+        before = previous if cues.DANGLING.search(previous) and not above.endswith(("\n", "\n\r")) else ""
         lead_in = previous if previous.endswith((":", "：")) else ""
     ending = _SENTENCE_END.search(tail)
     after, rest = (tail[: ending.start()], tail[ending.end() :]) if ending else (tail, "")
@@ -95,6 +96,8 @@ def _is_set_apart(head: str, tail: str) -> bool:
     """Whether markup makes the word someone else's, struck out, a step of a plan, or part of a longer quotation."""
     left, right = head.rpartition("\n")[2], tail.partition("\n")[0]
     if _NOT_ITS_OWN_LINE.match(left) or (left.count("~~") % 2 and "~~" in right and left.strip("~ ")):
+        return True
+    if _COMMENT.search(left):
         return True
     if left.strip() == "~~" or (_PLAN_STEP.fullmatch(_plain(left)) and re.search(r"(?im)^\W*(?:step )?1\b", head)):
         return True
@@ -163,14 +166,15 @@ def _is_the_point(word: str, place: _Place, tail: str) -> bool:
         return False
     if not after[:1].isalnum():
         return True
-    opens = not cues.CLAUSE_BREAK.split(place.before)[-1].strip()
-    if opens and (not word[-1].isalnum() or re.match(r"\W*(?:[A-Z][a-z ]|\d)", tail)):
+    clause = cues.CLAUSE_BREAK.split(place.before)[-1].strip()
+    if not clause and (not word[-1].isalnum() or re.match(r"\W*(?:[A-Z][a-z ]|\d)", tail)):
         return not re.match(r"(?:is|means|will|should)\b", after)  # A tag, or a new sentence with no full stop.
     if cues.POSTPONEMENT.search(cues.CLAUSE_BREAK.split(after)[0]):
         return False
     if cues.STOP_VERB.fullmatch(word):  # "TERMINATE the instance" is about something else.
         return bool(cues.THE_CHAT.match(after) or re.match(r"(?:now|as|since|because|thanks?)\b|谢谢", after))
-    return bool(cues.DECLARATION.search(place.before) or (opens and cues.QUALIFIER.match(after)))
+    is_headline = len(clause.split()) <= 1 and not re.search(r"\b(?:is|are)\b", after)  # "Code APPROVED for merge"
+    return bool(cues.DECLARATION.search(place.before) or ((not clause or is_headline) and cues.QUALIFIER.match(after)))
 
 
 def _is_overtaken(word: str, place: _Place, text: str, start: int, end: int) -> bool:

@@ -48,6 +48,11 @@ def test_of_two_words_that_overlap_the_longer_one_is_meant():
     assert replay(talk("NOT APPROVED"), Keyword("APPROVED", "NOT APPROVED")).reason.details["word"] == "NOT APPROVED"
 
 
+def test_a_word_may_have_its_underscores_escaped_for_markdown():
+    outcome = replay(talk("144\nALL\\_DONE"), Keyword("ALL_DONE"))
+    assert (outcome.answer, outcome.reason.details["word"]) == ("144", "ALL_DONE")
+
+
 def test_a_word_is_text_and_not_a_pattern():
     assert succeeds(Keyword("<|end|>"), "144<|end|>")
     assert not succeeds(Keyword("A.C"), "ABC")
