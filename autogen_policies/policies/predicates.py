@@ -12,6 +12,8 @@ from ..core.message import Message
 from ..core.policy import Check, Policy
 from ..core.stop import Stop
 
+_ASYNC = "predicate is an async function, whose result is always truthy; pass a plain function"
+
 
 @dataclass(frozen=True, repr=False)
 class _When(Policy):
@@ -21,11 +23,15 @@ class _When(Policy):
         if not callable(self.predicate):
             raise TypeError(f"predicate is {self.predicate!r}; pass a function that takes the message dict")
         if inspect.iscoroutinefunction(self.predicate):
-            raise TypeError("predicate is an async function, whose result is always truthy; pass a plain function")
+            raise TypeError(_ASYNC)
 
     def _holds(self, message: Message) -> bool:
         # Content is always text, so that `"DONE" in message["content"]` is safe on a tool call.
-        return bool(self.predicate({**message.raw, "content": message.text}))
+        verdict = self.predicate({**message.raw, "content": message.text})
+        if inspect.iscoroutine(verdict):  # A lambda or an object can hide an async function.
+            verdict.close()
+            raise TypeError(_ASYNC)
+        return bool(verdict)
 
     def _stop(self, code: str) -> Stop:
         name = getattr(self.predicate, "__name__", type(self.predicate).__name__)

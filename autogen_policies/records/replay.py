@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from typing import Any
 
 from ..core.outcome import Outcome
@@ -43,4 +44,8 @@ def replay(
             break
     else:
         run.halt("ended", _ENDED)
-    return run.finish()
+    outcome = run.finish()
+    last = len(outcome.messages) - 1
+    if outcome.status == "ended" and outcome.reason.index < last:  # The recording ends on a system message.
+        return replace(outcome, reason=replace(outcome.reason, index=last, speaker=None))
+    return outcome

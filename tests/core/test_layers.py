@@ -1,0 +1,88 @@
+"""Imports point down only, and the package loads without its heavy dependencies."""
+
+import ast
+import subprocess
+import sys
+from importlib.util import resolve_name
+from pathlib import Path
+
+import autogen_policies
+
+PACKAGE = Path(autogen_policies.__file__).parent
+LAYERS = [
+    {"__init__", "__main__"},
+    {"cli", "views"},
+    {"classic", "agentchat"},
+    {"guarding"},
+    {"records"},
+    {"policies"},
+    {"spend"},
+    {"core"},
+]
+DEPTH = {name: depth for depth, names in enumerate(LAYERS) for name in names}
+
+
+def imports():
+    """(file, its layer, a dotted name that it imports), for imports at any depth of any module."""
+    for path in PACKAGE.rglob("*.py"):
+        parts = path.relative_to(PACKAGE).with_suffix("").parts
+        package = ".".join([PACKAGE.name, *parts[:-1]])
+        for node in ast.walk(ast.parse(path.read_text("utf-8"))):
+            if isinstance(node, ast.Import):
+                yield from (("/".join(parts), parts[0], alias.name) for alias in node.names)
+            elif isinstance(node, ast.ImportFrom):
+                module = resolve_name("." * node.level + (node.module or ""), package)
+                yield from (("/".join(parts), parts[0], f"{module}.{alias.name}") for alias in node.names)
+
+
+def may_import(source, target):
+    if source == target:
+        return True
+    if source == "testing":
+        return target in ("core", "spend")
+    if target == "testing":
+        return DEPTH[source] <= DEPTH["cli"]
+    # The command line shows the views, but the two adapters know nothing of each other.
+    return DEPTH.get(target, 0) > DEPTH[source] or (source, target) == ("cli", "views")
+
+
+def test_every_part_of_the_package_has_a_layer():
+    assert {layer for _, layer, _ in imports()} <= {*DEPTH, "testing"}
+
+
+def test_arrows_point_down_only():
+    inner = [(file, layer, name) for file, layer, name in imports() if name.startswith("autogen_policies.")]
+    assert inner
+    assert [(file, name) for file, layer, name in inner if not may_import(layer, name.split(".")[1])] == []
+
+
+def test_nothing_below_the_adapters_imports_autogen():
+    below = [(file, name) for file, layer, name in imports() if DEPTH.get(layer, 0) > DEPTH["classic"]]
+    frameworks = ("autogen", "autogen_agentchat", "autogen_core", "autogen_ext")
+    assert [(file, name) for file, name in below if name.split(".")[0] in frameworks] == []
+
+
+def test_the_core_needs_only_the_standard_library_and_does_no_io():
+    used = {name.split(".")[0] for _, layer, name in imports() if layer == "core"} - {PACKAGE.name}
+    assert used <= sys.stdlib_module_names - {
+        "os",
+        "io",
+        "pathlib",
+        "socket",
+        "sqlite3",
+        "subprocess",
+        "urllib",
+        "http",
+    }
+
+
+def test_importing_the_package_and_replaying_load_nothing_heavy():
+    program = """
+import sys
+from autogen_policies import Guard, JsonDone, Keyword, Loop, replay
+replay([{"content": "Count."}, {"content": "14. TERMINATE"}], Keyword() | JsonDone() | Loop()).answer
+print(*{name.split(".")[0] for name in sys.modules})
+"""
+    loaded = set(subprocess.check_output([sys.executable, "-c", program], text=True).split())
+    assert "autogen_policies" in loaded
+    assert not loaded & {"autogen", "openai", "tiktoken", "genai_prices", "jsonschema", "pydantic", "redis", "rich"}
