@@ -23,16 +23,15 @@ def print_report(report: Data) -> None:
         for status, share in report["statuses"].items()
         if share["runs"] or status in ("success", "fuse")
     )
-    say(", ".join(shares))
+    say(", ".join(shares) + "; ranges are 95% intervals")
     _print_reasons(report)
     _print_measures(report["measures"])
     if report["watched"] or report["nudges"]:
         say()
     for key, verb in (("watched", "Watched"), ("nudges", "Nudged for")):
         for firing in report[key]:
-            say(
-                f"{verb} {firing['code']}: in {counted(firing['runs'], 'run')}, of which {firing['successes']:,} succeeded"
-            )
+            runs = counted(firing["runs"], "run")
+            say(f"{verb} {_clipped(firing['code'])}: in {runs}, of which {firing['successes']:,} succeeded")
     if report["comparison"]:
         _print_comparison(report["comparison"], report["cost_measure"])
     if report["warnings"]:
@@ -79,12 +78,11 @@ def _print_comparison(comparison: Data, cost: str) -> None:
     say()
     print_table([comparison["tag"], "runs", "success", "fuse", f"{name(cost)} p50", "turns p50"], rows)
     if comparison["other_groups"]:
-        say(
-            f"Not shown: {counted(comparison['other_groups'], 'smaller group')}, {counted(comparison['other_runs'], 'run')}."
-        )
+        groups, runs = counted(comparison["other_groups"], "smaller group"), counted(comparison["other_runs"], "run")
+        say(f"Not shown: {groups}, with {runs}.")
     say()
     baseline, *others = comparison["groups"]
-    say(f"Compared with {_label(baseline)} (ranges are 95% intervals):" if others else "There is only one group.")
+    say(f"Compared with {_label(baseline)}:" if others else "There is only one group.")
     for group in others:
         for test in group["tests"]:
             if test["shift"]:

@@ -87,8 +87,8 @@ def _print_evidence(data: Mapping[str, Any]) -> None:
         return
     say(f"It would have cut {counted(cut, 'run')}: {successes:,} that succeeded and {cut - successes:,} that did not.")
     savings = (
-        f"{figure(measure, saved)}{'' if measure == 'usd' else ' ' + measure} ({percent(saved / data['spent'][measure])})"
-        for measure, saved in data["saved"].items()
-        if saved and measure != "seconds"
+        f"{figure(measure, saved)}{unit} ({percent(saved / data['spent'][measure])})"
+        for measure, unit in (("usd", ""), ("tokens", " tokens"), ("turns", " turns"))
+        if (saved := data["saved"].get(measure))
     )
     say(f"It would have saved about {', '.join(savings) or 'nothing'}.")

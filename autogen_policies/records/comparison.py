@@ -29,7 +29,7 @@ class _Group:
 def compare(table: RunTable, cost: str, baseline: str | None) -> dict[str, Any]:
     """The largest groups, the baseline first. By default that is the one that began earliest."""
     groups = _groups(table, baseline, (cost, "turns", "seconds"))
-    tests = [[]] + [_tests(groups[0], group, (cost, "turns")) for group in groups[1:]]
+    tests = [[] if group is groups[0] else _tests(groups[0], group, (cost, "turns")) for group in groups]
     # Success is the question that people ask, so it gets half of the 5% to itself, and all else shares the other half.
     for is_success in (True, False):
         family = [test for own in tests for test in own if (test["subject"] == "success") == is_success]

@@ -22,7 +22,7 @@ class Share(NamedTuple):
         return self.hits / self.total
 
     def interval(self) -> tuple[float, float]:
-        """Wilson's score interval, which unlike p ± 2σ is still sound at 0% and 100%."""
+        """Wilson's score interval, which unlike the normal one is still sound at 0% and 100%."""
         centre = self.hits + _Z**2 / 2
         spread = _Z * math.sqrt(self.hits * (1 - self.value) + _Z**2 / 4)
         low, high = ((centre + sign * spread) / (self.total + _Z**2) for sign in (-1, 1))

@@ -4,13 +4,15 @@ from __future__ import annotations
 
 import json
 import os
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from datetime import datetime, timezone
 from typing import Any, NamedTuple, get_args
 
 from ..core.outcome import Status
 from ..core.text import counted
-from .run_log import FORMAT, VERSION
+from .run_log import FORMAT, VERSION, timestamp
 from .textfile import FilePath, Progress, UnreadableFile, parse_json, read_lines
 
 STATUSES: tuple[str, ...] = get_args(Status)
@@ -19,6 +21,7 @@ MEASURES = ("usd", "tokens", "prompt_tokens", "completion_tokens", "calls", "tur
 _LINES_BEFORE_GIVING_UP = 1000
 _LINES_TO_NAME = 5
 _LARGEST_FIGURE = 1e18
+_OUR_TIME = re.compile(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d\.\d{3}Z")
 
 
 class LoggedRun(NamedTuple):
@@ -106,7 +109,7 @@ def _run(number: int, line: str) -> LoggedRun:
     _require("usage", type(usage) is dict)
     _require("status", record.get("status") in STATUSES)
     _require("reason", _is_reason(record.get("reason")))
-    _require("time", type(record.get("time")) is str)
+    record["time"] = _in_utc(record.get("time"))
     _require("tags", type(record.get("tags")) is dict)
     _require("policy", type(record.get("policy")) is dict)
     for key in ("watched", "nudges"):
@@ -121,6 +124,17 @@ def _run(number: int, line: str) -> LoggedRun:
         if not is_figure(figure):
             _require(name, name == "usd" and figure is None)
     return LoggedRun(number, record, figures)
+
+
+def _in_utc(time: object) -> str:
+    """In the writer's spelling, which sorts as text, even if another tool has respelled it."""
+    if isinstance(time, str) and _OUR_TIME.fullmatch(time):
+        return time
+    try:
+        moment = datetime.fromisoformat(str(time).replace("Z", "+00:00"))
+        return timestamp(moment if moment.tzinfo else moment.replace(tzinfo=timezone.utc))
+    except (ValueError, OverflowError):
+        raise ValueError("a run whose time is missing or not valid") from None
 
 
 def is_figure(value: object) -> bool:

@@ -34,7 +34,7 @@ BUILT_IN = {
 JSON_SETTINGS = ("match", "schema")
 
 _POLICIES = __name__.rsplit(".", 2)[0] + ".policies."
-_URL_PASSWORD = re.compile(r"(://[^:/\s]*:).*@")
+_URL_PASSWORD = re.compile(r"(rediss?://(?:[^:/@\s]*:)?).*@", re.DOTALL)
 _QUERY_PASSWORD = re.compile(r"([?&]\w*password=)[^&\s]*", re.IGNORECASE)
 
 
@@ -82,7 +82,10 @@ def logged_leaf(policy: Policy) -> Data:
 
 
 def without_passwords(text: str) -> str:
-    return _URL_PASSWORD.sub(r"\1***@", _QUERY_PASSWORD.sub(r"\1***", text)) if "://" in text else text
+    """`text` less the password of any store's URL in it."""
+    if "redis://" not in text and "rediss://" not in text:
+        return text
+    return _URL_PASSWORD.sub(r"\1***@", _QUERY_PASSWORD.sub(r"\1***", text))
 
 
 def _plain(value: object, where: str) -> Any:

@@ -16,7 +16,7 @@ from ..core.policy import Policy, as_policy
 from ..core.text import shorten
 from .policy_data import JSON_SETTINGS, Data, Unsavable, exact_leaf, to_data
 from .policy_parser import from_data
-from .textfile import MAX_DEPTH, FilePath, UnreadableFile, parse_json, read_text
+from .textfile import MAX_DEPTH, FilePath, UnreadableFile, check_depth, read_text
 
 VERSION = 1
 MAX_BYTES = 2**20
@@ -110,11 +110,11 @@ def _parsed(text: str, is_json: bool) -> Policy:
 
 
 def _read_json(text: str) -> Any:
+    check_depth(text)
     try:
-        parse_json(text)
+        return json.loads(text, object_pairs_hook=_without_repeats)
     except json.JSONDecodeError as error:
         raise ValueError(f"not valid JSON: {error}") from None
-    return json.loads(text, object_pairs_hook=_without_repeats)
 
 
 def _without_repeats(pairs: list[tuple[str, Any]]) -> Data:

@@ -19,6 +19,12 @@ from .textfile import parse_json
 _SHAPES = ("type", "any", "all", "policy")
 _MODIFIERS = ("watch", "nudge")
 _QUANTITIES = ("usd", "seconds", "per_call", "per_tool")
+_IN_A_FILES_WORDS = {
+    "None for no limit": "false for no limit",
+    "None for all time": "false for all time",
+    "None for the default": "leave it out for the default",
+    "True or False": "true or false",
+}
 
 
 class _Misplaced(ValueError):
@@ -32,8 +38,9 @@ def from_data(data: object, where: str = "") -> Policy:
     except _Misplaced:
         raise
     except (TypeError, ValueError) as error:
-        # The constructors speak Python.
-        cause = str(error).replace("or None for", "or false for").replace("True or False", "true or false")
+        cause = str(error)
+        for python, words in _IN_A_FILES_WORDS.items():
+            cause = cause.replace(python, words)
         raise _Misplaced((f"{where}: " if where else "") + without_passwords(cause)) from None
 
 

@@ -49,7 +49,7 @@ class RunLog:
         record = {
             "format": FORMAT,
             "version": VERSION,
-            "time": datetime.now(timezone.utc).isoformat(timespec="milliseconds").replace("+00:00", "Z"),
+            "time": timestamp(datetime.now(timezone.utc)),
             **outcome.to_dict(),
             "reason": self._reason(outcome.reason),
             "watched": [self._reason(reason) for reason in outcome.watched],
@@ -84,6 +84,10 @@ class RunLog:
         if not self.with_messages:
             del data["sentence"]
         return data
+
+
+def timestamp(moment: datetime) -> str:
+    return moment.astimezone(timezone.utc).isoformat(timespec="milliseconds").replace("+00:00", "Z")
 
 
 def _jsonable(value: object, within: tuple[int, ...]) -> Any:

@@ -31,6 +31,7 @@ _BYTES_PER_TOKEN = 5
 _HELD_MEASURES = ("usd", "tokens", "prompt_tokens")
 # A cap this many times past the new limits hid nothing: the log shows that successes had died out well before it.
 _CLEAR_OF_SUCCESSES = 2
+_LEAST_SECONDS = 10  # A cold start or one retry takes seconds, however quick the logged runs were.
 _SAVINGS = ("usd", "tokens", "turns", "seconds")
 
 
@@ -47,11 +48,11 @@ def suggest_limits(table: RunTable, *, keep: float = 99, headroom: float = 25) -
     current = caps_of({"any": parts})
     priced = sum(not math.isnan(usd) for usd in table.columns["usd"])
     has_prices = priced == len(table) and any(compress(table.columns["usd"], successes))
-    is_hard = all(part.get("hard", True) for part in parts if "Budget" in part.values() and own_caps(part))
+    is_hard = all(part.get("hard", True) for part in parts if part.get("type") == "Budget" and own_caps(part))
     wanted = {"turns", "seconds", "usd" if has_prices else "tokens", *current}
     # With n successes, a new one passes the value of this rank with a chance of at most 1 - keep.
     rank = math.ceil((count + 1) * Decimal(str(keep)) / 100)
-    limits = {}
+    limits: dict[str, Data] = {}
     for measure in filter(wanted.__contains__, MEASURES):
         needs = _needs(table, measure) if is_hard and measure in _HELD_MEASURES else table.columns[measure]
         used, needed = (_at_rank(compress(values, successes), rank) for values in (table.columns[measure], needs))
@@ -97,7 +98,7 @@ def _limit(measure: str, needed: float, headroom: float) -> float:
     base = Decimal(f"{needed:.12g}")
     two_figures = Context(prec=2, rounding=ROUND_CEILING)
     limit = max(two_figures.plus(base * (1 + Decimal(str(headroom)) / 100)), two_figures.next_plus(base))
-    return float(limit) if measure == "usd" else max(1, math.ceil(limit))
+    return float(limit) if measure == "usd" else max(_LEAST_SECONDS if measure == "seconds" else 1, math.ceil(limit))
 
 
 def _rebuildable_parts(data: Mapping[str, Any]) -> tuple[list[Data], list[Caution]]:

@@ -1,0 +1,219 @@
+import gzip
+import json
+import random
+
+import pytest
+from freezegun import freeze_time
+
+from autogen_policies import Budget, Keyword, MaxTurns, Reason, Timeout
+from tests.records.logs import SAVED_AS, cli_json, lines_of, outcome, resaved, run_cli, warning_codes, write_log
+
+
+@pytest.fixture
+def log(tmp_path):
+    return tmp_path / "runs.jsonl"
+
+
+def group(prompt, successes, fuses=0, code="max_turns", **figures):
+    tags = {"prompt": prompt}
+    return [outcome(tags=tags, **figures)] * successes + [outcome(code, tags=tags, **figures)] * fuses
+
+
+def shifts(log, *options):
+    groups = cli_json("report", log, "--by", "prompt", *options)["comparison"]["groups"]
+    tests = [(group["value"], test) for group in groups for test in group["tests"] if test["shift"]]
+    return {(value, test.get("code") or test.get("measure") or test["subject"]) for value, test in tests}
+
+
+def test_shares_and_percentiles_are_given_by_reason(log):
+    successes = [outcome(turns=n, usd=n / 100) for n in range(1, 11)]
+    others = [outcome("tool_loop", turns=20, usd=1)] * 5 + [outcome("exception", status="error", turns=0, usd=0)] * 5
+    report = cli_json("report", write_log(log, others + successes))
+    assert [report["statuses"][status]["share"] for status in ("success", "fuse", "error")] == [0.5, 0.25, 0.25]
+    assert [(row["code"], row["runs"]) for row in report["reasons"]] == [
+        ("keyword", 10),
+        ("tool_loop", 5),
+        ("exception", 5),
+    ]
+    turns = {"runs": 10, "total": 55, "mean": 5.5, "min": 1, "p50": 5, "p90": 9, "p99": 10, "max": 10}
+    assert report["reasons"][0]["measures"]["turns"] == turns
+    assert report["measures"]["usd"]["total"] == pytest.approx(5.55)
+    assert report["warnings"] == []
+    rows = [line.split() for line in run_cli("report", log).stdout.splitlines()]
+    assert ["success", "keyword", "10", "50.0%", "$0.0500", "$0.0900", "5", "9"] in rows
+
+
+@pytest.mark.parametrize(("fuses", "warned"), [(5, False), (6, True)])
+def test_it_says_so_when_fuses_end_most_runs(log, fuses, warned):
+    assert ("fuses end most runs" in run_cli("report", write_log(log, group("a", 5, fuses))).stdout) == warned
+
+
+def test_only_limits_that_stop_a_run_by_themselves_are_caps(log):
+    old = MaxTurns(30) | MaxTurns(20) | MaxTurns(2).watch() | MaxTurns(3).nudge() | (Timeout(9) & Keyword())
+    write_log(log, [outcome(policy=old)] * 2 + [outcome(policy=MaxTurns(40) | Budget(usd=0.5))])
+    caps = {measure: figures["caps"] for measure, figures in cli_json("report", log)["measures"].items()}
+    assert caps["turns"] == [{"limit": 20, "runs": 2}, {"limit": 40, "runs": 1}]
+    assert (caps["usd"], caps["seconds"]) == ([{"limit": 0.5, "runs": 1}], [])
+
+
+def test_a_histogram_counts_every_run_reaches_the_cap_and_is_not_squeezed_by_one_outlier(log):
+    runs = [outcome(turns=n % 10 + 1, usd=n / 1000) for n in range(200)] + [outcome("timeout", turns=5000, usd=90)]
+    write_log(log, [*runs, outcome("max_turns", turns=9, policy=MaxTurns(30))])
+    measures = cli_json("report", log)["measures"]
+    for figures in measures.values():
+        histogram = figures["histogram"]
+        assert sum(map(sum, histogram["counts"].values())) + sum(histogram["overflow"].values()) == 202
+    turns = measures["turns"]["histogram"]
+    assert turns["edges"] == list(range(31))
+    assert turns["counts"]["success"] == [20] * 10 + [0] * 20
+    assert (turns["counts"]["fuse"][8], turns["overflow"]["fuse"]) == (1, 1)
+
+
+def test_a_run_with_no_price_is_never_counted_as_free(log):
+    report = cli_json("report", write_log(log, [outcome(usd=None)]))
+    assert (report["measures"]["usd"], report["cost_measure"]) == (None, "tokens")
+    assert "$" not in run_cli("report", log).stdout
+    report = cli_json("report", write_log(log, [outcome(usd=2, estimated=True)]))
+    assert (report["measures"]["usd"]["mean"], warning_codes(report)) == (2, ["unpriced", "estimated"])
+
+
+def test_a_watched_policy_shows_how_many_successes_it_would_have_cut(log):
+    stall = (Reason("stall", 3, "a", "stalled"),)
+    write_log(log, [outcome(watched=stall), outcome("max_turns", watched=stall * 2), outcome(nudges=stall)])
+    text = run_cli("report", log).stdout
+    assert "Watched stall: in 2 runs, of which 1 succeeded" in text
+    assert "Nudged for stall: in 1 run, of which 1 succeeded" in text
+
+
+def test_a_real_drop_in_success_is_flagged_with_the_fuse_behind_it(log):
+    write_log(log, group("old", 90, 10) + group("new", 60, 40) + group("same", 87, 13))
+    assert shifts(log) == {("new", "success"), ("new", "max_turns")}
+    text = run_cli("report", log, "--by", "prompt").stdout
+    assert "new: SHIFT in success, 90.0% to 60.0%, -30.0 points" in text
+    assert "same: no clear change in success" in text
+
+
+def test_the_same_drop_in_ten_runs_is_not_flagged(log):
+    assert shifts(write_log(log, group("old", 9, 1) + group("new", 6, 4))) == set()
+
+
+def test_a_shift_in_cost_alone_or_between_fuses_is_flagged(log):
+    write_log(log, group("old", 20, 20) + group("dear", 20, 20, usd=0.02) + group("loopy", 20, 20, "tool_loop"))
+    assert shifts(log) == {("dear", "usd"), ("loopy", "tool_loop"), ("loopy", "max_turns")}
+
+
+def test_groups_that_do_not_differ_are_flagged_in_under_one_report_in_twenty(log):
+    chance = random.Random(0)
+    runs = [outcome(chance.choice(["keyword", "stall"]), turns=n % 9, usd=chance.random()) for n in range(120)]
+    records = lines_of(write_log(log, runs))
+    flagged = 0
+    for _ in range(100):
+        tagged = ({**record, "tags": {"prompt": chance.choice("abcd")}} for record in records)
+        log.write_text("\n".join(map(json.dumps, tagged)))
+        flagged += bool(shifts(log))
+    assert flagged < 5
+
+
+def test_the_baseline_is_the_earliest_group_unless_one_is_named(log):
+    for day, runs in (("2026-01-03", group("new", 3)), ("2026-01-02", group(7, 1)), ("2026-01-01", [outcome()])):
+        with freeze_time(day):
+            write_log(log, runs)
+    for options, order in (([], ["7", "new", None]), (["--baseline", "new"], ["new", "7", None])):
+        groups = cli_json("report", log, "--by", "prompt", *options)["comparison"]["groups"]
+        assert [group["value"] for group in groups] == order
+
+
+def test_a_tag_with_many_values_shows_the_largest_groups_and_counts_the_rest(log):
+    write_log(log, [run for n in range(30) for run in group(n, 2 if n >= 10 else 1)])
+    comparison = cli_json("report", log, "--by", "prompt")["comparison"]
+    assert {group["value"] for group in comparison["groups"]} == set(map(str, range(10, 30)))
+    assert "Not shown: 10 smaller groups, with 10 runs." in run_cli("report", log, "--by", "prompt").stdout
+
+
+def test_several_logs_are_read_as_one_and_can_be_filtered(log, tmp_path):
+    other = write_log(tmp_path / "other.jsonl", group("a", 2) + group("b", 4))
+    assert cli_json("report", write_log(log, group("a", 1)), other, log, "--where", "prompt=a")["runs"] == 3
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        (["--by", "promt"], "the tags in the log are prompt"),
+        (["--by", "prompt", "--baseline", "z"], "the baseline can be a"),
+        (["--baseline", "a"], "add --by TAG"),
+        (["--where", "prompt=z"], "no run has prompt=z"),
+        (["--where", "prompt"], "write TAG=VALUE"),
+    ],
+)
+def test_a_wrong_option_names_the_cure(log, options, cause):
+    result = run_cli("report", write_log(log, group("a", 1)), *options)
+    assert result.exit_code
+    assert cause in result.output
+
+
+@pytest.mark.parametrize("how", SAVED_AS)
+@pytest.mark.parametrize("command", [["report", "--by", "prompt"], ["suggest"]], ids=["report", "suggest"])
+def test_a_log_reads_the_same_however_it_was_saved(log, command, how):
+    clean = run_cli(*command, write_log(log, group("älter", 3, 1) + group("新", 2, 2)))
+    log.write_bytes(resaved(log.read_text())[how])
+    assert (clean.exit_code, run_cli(*command, log).output) == (0, clean.output)
+
+
+def test_a_time_with_an_offset_is_read_as_utc(log):
+    [record] = lines_of(write_log(log, [outcome()]))
+    log.write_text(json.dumps({**record, "time": "2026-03-01T00:10:00+05:30"}))
+    assert cli_json("report", log)["last_time"] == "2026-02-28T18:40:00.000Z"
+
+
+def test_a_last_line_torn_at_any_byte_is_reported_and_the_rest_is_read(log):
+    text = write_log(log, group("a", 3)).read_text()
+    for cut in range(2, len(text) // 3 - 1, 13):
+        log.write_text(text[:-cut])
+        report = cli_json("report", log)
+        assert report["runs"] == 2
+        assert "skipped line 3: torn" in report["warnings"][0]["sentence"]
+
+
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [
+        ({"version": 2}, "upgrade autogen_policies"),
+        ({"status": ["success"]}, "whose status"),
+        ({"reason": "budget"}, "whose reason"),
+        ({"turns": "4"}, "whose turns"),
+        ({"seconds": float("nan")}, "whose seconds"),
+        ({"usage": {"usd": -1}}, "whose usd"),
+        ({"time": "noon"}, "whose time"),
+        ({"tags": None}, "whose tags"),
+        ({"watched": [3]}, "whose watched"),
+    ],
+)
+def test_a_line_that_is_not_a_sound_run_is_named_and_skipped(log, change, cause):
+    [record] = lines_of(write_log(log, [outcome()]))
+    log.write_text(f"{json.dumps({**record, **change})}\n{json.dumps({**record, 'added_later': 1})}\n")
+    report = cli_json("report", log)
+    assert (report["runs"], report["skipped_lines"]) == (1, 1)
+    assert cause in report["warnings"][0]["sentence"]
+
+
+@pytest.mark.parametrize("command", ["report", "suggest"])
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        (None, "no such file"),
+        (b"", "the file is empty"),
+        (b"user (to assistant):\n\nHello\n", "line 1: not JSON"),
+        (b'{\n  "role": "user"\n}\n', "line 1: not JSON"),
+        (b'{"role": "user"}\n' * 5000, "no run in 1,000 lines (line 1: JSON, but not a run)"),
+        (b"[" * 100_000, "nested more than 100"),
+        (gzip.compress(b"{}"), "gzip"),
+    ],
+    ids=["missing", "empty", "transcript", "indented", "other log", "deep", "gzip"],
+)
+def test_a_file_that_is_not_a_log_gets_one_line(log, command, content, cause):
+    if content is not None:
+        log.write_bytes(content)
+    result = run_cli(command, log)
+    assert result.exit_code == 1
+    [line] = result.output.splitlines()
+    assert cause in line
