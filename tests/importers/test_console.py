@@ -1,6 +1,6 @@
 import pytest
 
-from autogen_policies.records.importers import read_chats
+from autogen_policies.records.importers import UnreadableFile, read_chats
 from tests.importers.helpers import RULE, fixture_text, saved, texts, transcript
 
 PAIR = transcript(("user", "bot", "Task"), ("bot", "user", "Done. TERMINATE"))
@@ -29,6 +29,19 @@ def test_colour_codes_that_lost_their_escape_character_are_dropped(escape, read)
 @pytest.mark.parametrize("rule", ["-" * 40, ""])
 def test_rules_may_be_shortened_or_missing(rule, read):
     assert read(PAIR.replace(RULE, rule)) == read(PAIR)
+
+
+def test_lines_padded_by_a_terminal_are_trimmed(read):
+    assert read("\n".join(line.ljust(120) for line in PAIR.split("\n"))) == read(PAIR)
+
+
+def test_chats_nested_without_end_are_refused(read):
+    pairs = [(f"a{depth}", f"b{depth}") for depth in range(102)]
+    turns = [(one, two, "In") for one, two in pairs] + [(two, one, "Out") for one, two in reversed(pairs)]
+
+    assert read(transcript(*turns[1:-1])).chats[-1].nested_in == 99
+    with pytest.raises(UnreadableFile, match="more than 100 levels"):
+        read(transcript(*turns))
 
 
 def test_a_torn_last_message_is_reported_and_kept(read):

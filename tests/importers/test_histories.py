@@ -107,6 +107,15 @@ def test_a_task_result_is_read_however_it_was_saved(path):
     assert replay(messages, ToolFailed("search")).reason.index == 2
 
 
+@pytest.mark.parametrize(("count", "calls"), [(12.0, 2), ("12", 2), (None, 1), ("n/a", 1), (float("nan"), 1)])
+def test_a_token_count_is_read_or_else_reported(count, calls, tmp_path):
+    usages = [{"prompt_tokens": tokens, "completion_tokens": 1} for tokens in (12, count)]
+    recording = read_chats(saved(tmp_path, [{"source": "a", "content": "", "models_usage": used} for used in usages]))
+
+    assert billed(recording) == (calls, 12 * calls, calls)
+    assert len(recording.problems) == 2 - calls
+
+
 def test_a_task_result_saved_without_content_is_refused(tmp_path):
     with pytest.raises(UnreadableFile, match="without their content"):
         read_chats(saved(tmp_path, {"messages": [{"source": "user", "models_usage": None}], "stop_reason": None}))

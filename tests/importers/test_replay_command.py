@@ -7,7 +7,7 @@ import sys
 
 import pytest
 
-from autogen_policies import Budget, MaxMessages, Timeout, replay
+from autogen_policies import Budget, Guard, MaxMessages, Timeout, replay
 from autogen_policies.records.importers import read_chats
 from autogen_policies.records.policy_file import save_policy
 from autogen_policies.records.run_log import RunLog
@@ -77,6 +77,21 @@ def test_the_saving_is_what_the_provider_bills_less_when_the_chat_stops_there(tm
     )
     assert chat["saved"]["usd"] == pytest.approx(whole.usd() - shorter.usd())
     assert not chat["saved"]["estimated"]
+
+
+def test_a_guards_own_log_replays_like_autogens_log_of_the_same_run(tmp_path, monkeypatch):
+    def guarded(model):
+        admin, _, manager = scenes.planning_team(model)
+        Guard(MaxMessages(50), log="runs.jsonl", log_messages=True).attach(manager)
+        admin.initiate_chat(manager, message="Plan the release.")
+        return []
+
+    monkeypatch.chdir(tmp_path)
+    *_, log = scenes.record([guarded], "sqlite")
+    ours, autogens = report("runs.jsonl", log)["files"]
+
+    assert ours["chats"] == autogens["chats"]
+    assert ours["chats"][0]["saved"]["calls"] == 4
 
 
 def test_the_total_counts_nested_chats_once(tmp_path):

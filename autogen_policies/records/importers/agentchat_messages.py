@@ -7,7 +7,7 @@ from typing import Any
 
 from ...core.reader import is_error
 from ...core.text import text_of
-from .chat import MessageDict, mapping, mappings, string, token_count, tool_results
+from .chat import MessageDict, amount_of, mapping, mappings, string, tool_results
 
 
 def from_agentchat(dumped: Mapping[str, Any]) -> MessageDict | None:
@@ -31,8 +31,8 @@ def from_agentchat(dumped: Mapping[str, Any]) -> MessageDict | None:
         message["content"] = text_of(content)
         if kind == "HandoffMessage":
             message["handoff"] = string(dumped.get("target"))
-    if usage := mapping(dumped.get("models_usage")):
-        message["usage"] = {name: token_count(usage.get(name)) for name in ("prompt_tokens", "completion_tokens")}
+    if spent := amount_of(dumped.get("models_usage"), ""):
+        message["usage"] = {"prompt_tokens": spent.prompt_tokens, "completion_tokens": spent.completion_tokens}
     return message
 
 

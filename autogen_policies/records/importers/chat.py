@@ -71,10 +71,10 @@ def billed_chat(messages: list[MessageDict], charges: Iterable[Charge] | None, n
 
 
 def amount_of(usage: object, model: str) -> Amount | None:
-    """One call's usage, in OpenAI's shape, at list prices. None if it holds no token counts."""
+    """One call's usage, in OpenAI's shape, at list prices. None unless it holds sound token counts."""
     fields = mapping(usage)
-    prompt, completion = token_count(fields.get("prompt_tokens")), token_count(fields.get("completion_tokens"))
-    if not prompt and not completion:
+    prompt, completion = (_whole(fields.get(name, 0)) for name in ("prompt_tokens", "completion_tokens"))
+    if prompt is None or completion is None or not prompt + completion:
         return None
     cached = token_count(mapping(fields.get("prompt_tokens_details")).get("cached_tokens"))
     tariff = PriceList().find(model) if model else None
@@ -82,7 +82,16 @@ def amount_of(usage: object, model: str) -> Amount | None:
 
 
 def token_count(value: object) -> int:
-    return value if type(value) is int and 0 <= value < _MOST_TOKENS else 0
+    return _whole(value) or 0
+
+
+def _whole(value: object) -> int | None:
+    """Spreadsheets and data frames turn 12 into 12.0 or "12"."""
+    if isinstance(value, str) and value.isdecimal() and len(value) < 20:
+        value = int(value)
+    if isinstance(value, int | float) and not isinstance(value, bool) and 0 <= value < _MOST_TOKENS:
+        return int(value)
+    return None
 
 
 def dollars(value: object) -> Decimal | None:

@@ -83,7 +83,11 @@ def _restored(text: str) -> str:
     """Undo what copying and pasting does to a transcript."""
     if "[0m (to " in text:
         text = _COLOUR_REMAINS.sub("", text)
+    text = text.replace("\xa0", " ")
     first = _HEADER.search(text)
+    if first and first[0].endswith((" ", "\t")):  # Padded to the width of a terminal.
+        text = "\n".join(line.rstrip(" \t") for line in text.split("\n"))
+        first = _HEADER.search(text)
     if first and text.startswith("\n" * 4, first.end()) and "\n" not in text.strip("\n").replace("\n\n", ""):
         text = text.replace("\n\n", "\n")  # Double-spaced, as when CRLF is read as two line endings.
     return text

@@ -26,7 +26,7 @@ def read_histories(data: object, problems: Problems) -> Recording:
         kept = list(filter(belongs, items))
         if is_agentchat:
             format = "task_result"
-        chat = read_task_result(kept) if is_agentchat else Chat(_with_speakers(list(map(tidied, kept))))
+        chat = read_task_result(kept, problems) if is_agentchat else Chat(_with_speakers(list(map(tidied, kept))))
         if chat.messages:
             chats.append(chat)
     if not chats:

@@ -7,7 +7,7 @@ from typing import Any
 
 from ...core.usage import Charge
 from .agentchat_messages import from_agentchat
-from .chat import Chat, amount_of, billed_chat
+from .chat import Chat, Problems, amount_of, billed_chat
 
 
 def is_agentchat_message(item: object) -> bool:
@@ -16,7 +16,7 @@ def is_agentchat_message(item: object) -> bool:
     return "source" in item and ("content" in item or "models_usage" in item)
 
 
-def read_task_result(dumped: list[Mapping[str, Any]]) -> Chat:
+def read_task_result(dumped: list[Mapping[str, Any]], problems: Problems) -> Chat:
     if not all("content" in item or "result" in item for item in dumped):
         raise ValueError("its AgentChat messages were saved without their content; save message.dump() of each")
     messages = [message for item in dumped if (message := from_agentchat(item))]
@@ -25,4 +25,6 @@ def read_task_result(dumped: list[Mapping[str, Any]]) -> Chat:
         for index, message in enumerate(messages)
         if (amount := amount_of(message.get("usage"), ""))
     ]
-    return billed_chat([{k: v for k, v in message.items() if k != "usage"} for message in messages], charges or None)
+    if charges and len(charges) < sum(bool(item.get("models_usage")) for item in dumped):
+        problems.add("some model calls have no token counts, so the usage is too low")
+    return billed_chat(messages, charges or None)

@@ -12,11 +12,13 @@ from __future__ import annotations
 from collections import defaultdict, deque
 from collections.abc import Collection, Hashable, Iterable
 from dataclasses import dataclass, field
+from itertools import islice
 from operator import attrgetter
 
 from ...core.code import exit_code
 from ...core.text import text_of
 from ...core.usage import Charge
+from ..textfile import MAX_DEPTH
 from .chat import Chat, MessageDict, billed_chat
 
 # The temporary agents of "auto" speaker selection.
@@ -125,6 +127,7 @@ def sort_into_chats(deliveries: Iterable[Delivery], managers: Collection[str], *
             _note_nested(draft, drafts)
             draft.bill(delivery.overhead)
         draft.add(delivery, position)
+    _check_depth(drafts)
     return [_finished(draft, has_calls) for draft in reversed(drafts)][::-1]
 
 
@@ -139,13 +142,21 @@ def _continued(alike: Iterable[_Draft], delivery: Delivery, position: int) -> _D
 
 
 def _note_nested(outer: _Draft, drafts: list[_Draft]) -> None:
-    for draft in reversed(drafts):
+    for draft in islice(reversed(drafts), _MOST_CHATS_AT_ONCE):
         if draft.began <= outer.latest:
             break
         # A chat of the same agents, or on another thread, is running beside this one.
         is_twin = (draft.first.sender, draft.first.recipient) == (outer.first.sender, outer.first.recipient)
         if draft.place is None and draft.first.thread == outer.first.thread and not is_twin:
             draft.place = outer, len(outer.deliveries)
+
+
+def _check_depth(drafts: list[_Draft]) -> None:
+    depths: list[int] = []
+    for draft in drafts:
+        depths.append(depths[draft.place[0].number] + 1 if draft.place else 0)
+        if depths[-1] > MAX_DEPTH:
+            raise ValueError(f"chats are nested more than {MAX_DEPTH} levels deep")
 
 
 def _finished(draft: _Draft, has_calls: bool) -> Chat:
