@@ -38,7 +38,7 @@ def test_a_members_own_predicate_is_named_as_the_cause(rig):
 
 def test_a_selector_may_end_the_chat_with_none(rig):
     guard = Guard(MaxTurns(9))
-    manager, result = rig.writer_and_critic(
+    manager, _ = rig.writer_and_critic(
         guard, select=lambda last, chat: None if last.name == "critic" else "round_robin"
     )
     assert ending(guard.outcome) == ("ended", "own_selector", 2)

@@ -1,0 +1,142 @@
+"""`autogen-policies demo`: real GroupChats, each without and with a guard."""
+
+from __future__ import annotations
+
+import contextlib
+import io
+import logging
+import os
+import warnings
+from collections.abc import Iterator
+from dataclasses import asdict, dataclass
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from ..classic.guard import Guard
+from ..core.text import shorten
+from .terminal import console, inert, json_option, print_json, progress, say
+
+if TYPE_CHECKING:
+    from .demo_teams import Scenario, Team
+
+
+@dataclass(frozen=True)
+class _Side:
+    status: str | None
+    reason: str
+    messages: int
+    calls: int
+    tokens: int
+    usd: float | None
+
+
+@click.command()
+@click.option("--model", help="Use this real model, at your expense. The key is read from OPENAI_API_KEY.")
+@click.option("--base-url", help="The address of an OpenAI-compatible server for --model.")
+@json_option
+def demo(model: str | None, base_url: str | None, as_json: bool) -> None:
+    """Run three faulty GroupChats, without and with a guard.
+
+    By default the model is a scripted one on loopback, so no key or network is needed.
+
+    \b
+    Example:
+      autogen-policies demo
+      autogen-policies demo --model smollm2 --base-url http://localhost:8080/v1
+    """
+    from .demo_teams import SCENARIOS
+
+    real = _real_config(model, base_url)
+    results = []
+    with progress("Running the chats", len(SCENARIOS)) as advance:
+        for scenario in SCENARIOS:
+            with _autogen_silenced():
+                results.append((scenario, *(_run(scenario, guarded, real) for guarded in (False, True))))
+            advance(1)
+    if as_json:
+        print_json(
+            [
+                {"title": each.title, "policy": repr(each.policy), "without": asdict(bare), "with": asdict(guarded)}
+                for each, bare, guarded in results
+            ]
+        )
+        return
+    for result in results:
+        _show(*result)
+    say(f"The model was {model}." if real else "The model was scripted; its bill is at gpt-4o's prices.", "dim")
+
+
+def _real_config(model: str | None, base_url: str | None) -> dict[str, Any] | None:
+    if model is None:
+        if base_url is not None:
+            raise click.UsageError("--base-url needs --model, the name of the model to ask for")
+        return None
+    key = os.environ.get("OPENAI_API_KEY")
+    if not key and base_url is None:
+        raise click.UsageError("--model needs a key in OPENAI_API_KEY, or the --base-url of a server that needs none")
+    config = {"model": model, "api_key": key or "none", "max_tokens": 300, "base_url": base_url}
+    return {"config_list": [{name: value for name, value in config.items() if value}], "cache_seed": None}
+
+
+def _run(scenario: Scenario, guarded: bool, real: dict[str, Any] | None) -> _Side:
+    from ..testing import ScriptedModel
+
+    with ScriptedModel() as scripted:
+        team = scenario.build((lambda name, script: real) if real else scripted.llm_config, guarded)
+        # A real provider does not show its bill, so a guard that only watches reads it off the responses.
+        guard = Guard(scenario.policy if guarded else scenario.policy.watch()) if guarded or real else None
+        if guard:
+            guard.attach(team.manager)
+        _chat(team)
+    chat = team.manager.groupchat
+    if guard and guarded:
+        status, reason = guard.outcome.status, str(guard.outcome.reason)
+    elif len(chat.messages) >= chat.max_round:
+        status, reason = None, f"ran to max_round={chat.max_round}"
+    else:
+        status, reason = None, f'stopped on "{shorten(chat.messages[-1]["content"], 60)}"'
+    if guard and real:
+        usage = guard.outcome.usage
+        return _Side(status, reason, len(chat.messages), usage.calls, usage.tokens, usage.usd)
+    bill = scripted.bill
+    return _Side(status, reason, len(chat.messages), bill.calls, bill.tokens, bill.usd())
+
+
+def _chat(team: Team) -> None:
+    import openai
+
+    try:
+        team.initiator.initiate_chat(team.manager, message=team.task, silent=True)
+    except (openai.APIError, TimeoutError) as error:
+        raise click.ClickException(f"the model call failed: {shorten(str(error), 300)}") from error
+
+
+@contextlib.contextmanager
+def _autogen_silenced() -> Iterator[None]:
+    """AutoGen prints each speaker and tool, and warns about packages that it does not need here."""
+    logging.disable(logging.WARNING)
+    try:
+        with warnings.catch_warnings(), contextlib.redirect_stdout(io.StringIO()):
+            warnings.simplefilter("ignore")
+            yield
+    finally:
+        logging.disable(logging.NOTSET)
+
+
+def _show(scenario: Scenario, bare: _Side, guarded: _Side) -> None:
+    from rich.table import Table
+    from rich.text import Text
+
+    table = Table(box=None, pad_edge=False, header_style="bold")
+    table.add_column(width=8, style="dim")
+    table.add_column("Without a guard", width=28)
+    table.add_column("With it", max_width=40)
+    sides = (bare, guarded)
+    table.add_row("Ending", Text(inert(bare.reason)), Text(inert(f"{guarded.status}: {guarded.reason}")))
+    table.add_row("Messages", *(str(side.messages) for side in sides))
+    table.add_row("Calls", *(str(side.calls) for side in sides))
+    table.add_row("Bill", *(f"{s.tokens:,} tokens" + ("" if s.usd is None else f", ${s.usd:.4f}") for s in sides))
+    say(f"{scenario.title}: Guard({scenario.policy!r})", "bold")
+    console().print(table)
+    say()

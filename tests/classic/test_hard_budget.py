@@ -1,0 +1,207 @@
+"""The bill never passes a hard cap, and most of the cap is usable."""
+
+import itertools
+import socket
+
+import pytest
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
+
+from autogen_policies import Budget, Guard, Keyword, MaxTurns, Spoke
+from autogen_policies.testing import Fault, Reply, ScriptedModel, tool_call
+from tests.rig import Rig, counting_search, ending, numbered
+
+PROSE = "The quick brown fox jumps over the lazy dog. "
+
+
+def spent(bill, unit):
+    return bill.usd() if unit == "usd" else getattr(bill, unit)
+
+
+def run_to_the_cap(rig, budget, words=PROSE * 3, config=None, **group):
+    guard = Guard(budget)
+    user = rig.agent("user", "Summary.", config=config)
+    agents = [rig.agent(name, numbered(words), config=config) for name in ("writer", "critic")]
+    rig.chat(user, rig.group(guard, agents, max_round=1000, **group), summary_method="reflection_with_llm")
+    return guard.outcome
+
+
+@pytest.mark.parametrize(
+    ("unit", "cap"),
+    [
+        *[("tokens", cap) for cap in (5, 100, 700, 6000)],
+        *[("usd", cap) for cap in (0.00001, 0.001, 0.02)],
+        ("calls", 1),
+        ("calls", 7),
+        ("prompt_tokens", 2000),
+        ("completion_tokens", 200),
+    ],
+)
+def test_the_bill_never_passes_the_cap(rig, unit, cap):
+    selection = {"select": "auto", "selector": itertools.cycle(["writer", "critic"])}
+    outcome = run_to_the_cap(rig, Budget(**{unit: cap}), **selection)
+    assert (outcome.status, outcome.reason.code) == ("fuse", "budget")
+    assert spent(rig.model.bill, unit) <= cap
+    rig.assert_usage_is_the_bill(outcome)
+
+
+@pytest.mark.parametrize(("unit", "cap"), [("tokens", 20_000), ("usd", 0.08)])
+def test_a_long_chat_can_use_most_of_its_cap(rig, unit, cap):
+    run_to_the_cap(rig, Budget(**{unit: cap}))
+    assert 0.8 * cap <= spent(rig.model.bill, unit) <= cap
+
+
+def test_a_cap_of_hundreds_of_calls_holds(model):
+    run_to_the_cap(Rig(model), Budget(tokens=120_000), words="On")
+    assert model.bill.calls > 200
+    assert 0.8 * 120_000 <= model.bill.tokens <= 120_000
+
+
+@settings(max_examples=20, derandomize=True, deadline=None, suppress_health_check=list(HealthCheck))
+@given(
+    texts=st.lists(st.tuples(st.sampled_from([PROSE, "漢字", "🙂", "x"]), st.integers(1, 400)), min_size=2, max_size=4),
+    cap=st.integers(1, 8000),
+    bytes_per_token=st.integers(1, 5),
+    usage=st.sampled_from(["body", "headers", None]),
+    name=st.sampled_from(["gpt-4o", "local-7b"]),
+    flags=st.tuples(st.booleans(), st.booleans(), st.booleans()),
+)
+def test_any_team_stays_within_any_cap(texts, cap, bytes_per_token, usage, name, flags):
+    is_async, attaches, selects = flags
+    with ScriptedModel(usage=usage, count=lambda text: -(-len(text.encode()) // bytes_per_token)) as model:
+        rig, guard = Rig(model, is_async=is_async, attaches=attaches), Guard(Budget(tokens=cap))
+        agents = [rig.agent(f"a{n}", word * size, config={"model": name}) for n, (word, size) in enumerate(texts)]
+        selection = {"select": "auto", "selector": itertools.cycle(["a0", "a1"])} if selects else {}
+        manager = rig.group(guard, agents, max_round=500, **selection)
+        rig.chat(agents[0], manager, summary_method="reflection_with_llm")
+    assert model.bill.tokens <= guard.outcome.usage.tokens <= cap
+    assert guard.outcome.reason.code == "budget"
+
+
+@pytest.mark.parametrize("stream", [False, True])
+def test_a_cut_reply_is_a_fuse_and_stays_out_of_the_disk_cache(rig, tmp_path, monkeypatch, request, stream):
+    if stream:
+        request.getfixturevalue("encodings")
+    monkeypatch.chdir(tmp_path)
+    essay = "TERMINATE\n" + "word " * 9000
+    config = {**rig.model.llm_config("assistant", essay, stream=stream), "cache_seed": 41}
+    guard = Guard(Keyword(mode="substring") | Spoke("assistant") | Budget(tokens=1500))
+
+    result = rig.chat(*rig.pair(guard, None, assistant={"llm_config": config}))
+
+    assert ending(guard.outcome) == ("fuse", "budget", 1)
+    assert 1200 <= rig.model.bill.tokens <= 1500
+    assert essay.startswith(result.chat_history[-1]["content"])
+    later = rig.chat(rig.agent("user"), rig.agent("assistant", llm_config=config), max_turns=1)
+    assert later.chat_history[-1]["content"] == essay
+
+
+def test_a_reply_cut_by_the_users_own_limit_is_no_success_and_no_fuse(rig):
+    guard = Guard(Keyword(mode="substring") | Budget(tokens=9000))
+    script = ["TERMINATE " + "word " * 500, "Short. TERMINATE"]
+    rig.chat(*rig.pair(guard, script, assistant={"config": {"max_tokens": 50}}))
+    assert ending(guard.outcome) == ("success", "keyword", 3)
+
+
+@pytest.mark.parametrize("on_disk", [False, True])
+def test_the_cap_holds_with_no_usage_and_nothing_is_downloaded(rig, request, monkeypatch, on_disk):
+    if on_disk:
+        request.getfixturevalue("encodings")
+        import tiktoken
+
+        rig.model.count = lambda text: len(tiktoken.get_encoding("o200k_base").encode(text))
+    hosts, resolve = set(), socket.getaddrinfo
+    monkeypatch.setattr(socket, "getaddrinfo", lambda host, *rest: hosts.add(host) or resolve("127.0.0.1", *rest))
+    rig.model.usage = None
+    outcome = run_to_the_cap(rig, Budget(tokens=12_000))
+    assert (9000 if on_disk else 2000) <= rig.model.bill.tokens <= 12_000
+    assert (outcome.usage.estimated, hosts) == (True, {"127.0.0.1"})
+
+
+def limits_sent(rig, budget, script="Hi.", **config):
+    rig.chat(*rig.pair(Guard(MaxTurns(1) | budget), script, assistant={"config": config}))
+    keys = ("max_tokens", "max_completion_tokens")
+    return [{key: request.body[key] for key in keys if key in request.body} for request in rig.model.requests]
+
+
+@pytest.mark.parametrize(
+    ("budget", "config", "sent"),
+    [
+        (Budget(usd=99), {}, {"max_tokens": 16_384}),
+        (Budget(usd=99), {"model": "gpt-4-turbo"}, {"max_tokens": 4096}),
+        (Budget(usd=99), {"model": "o3-mini"}, {"max_completion_tokens": 100_000}),
+        (Budget(tokens=99_000), {"model": "local-7b"}, {"max_tokens": 4096}),
+        (Budget(usd=99, max_output=700), {}, {"max_tokens": 700}),
+        (Budget(usd=99, max_output=99_000), {}, {"max_tokens": 16_384}),
+        (Budget(usd=99, max_output=700), {"max_tokens": 900}, {"max_tokens": 900}),
+        (Budget(completion_tokens=40), {"max_tokens": 900}, {"max_tokens": 40}),
+        (Budget(completion_tokens=40), {"max_completion_tokens": 900}, {"max_completion_tokens": 40}),
+        (Budget(completion_tokens=40), {"extra_body": {"max_tokens": 900}}, {"max_tokens": 40}),
+        (Budget(calls=5), {}, {}),
+        (Budget(tokens=100, hard=False), {}, {}),
+        (Budget(tokens=100).watch(), {}, {}),
+    ],
+    ids=repr,
+)
+def test_the_output_limit_that_is_sent(either, budget, config, sent):
+    assert limits_sent(either, budget, **config) == [sent]
+
+
+def test_the_limit_leaves_room_for_the_prompt_in_a_small_context_window(either):
+    (sent,) = limits_sent(either, Budget(usd=99), model="gpt-4")
+    assert 8000 < sent["max_tokens"] <= 8192 - either.model.bill.prompt_tokens
+
+
+def test_a_limit_that_the_provider_rejects_is_corrected(either):
+    def picky(request):
+        if "max_tokens" in request.body:
+            return Fault(400, "Unsupported parameter: 'max_tokens'. Use 'max_completion_tokens' instead.")
+        return Fault(400, "max_completion_tokens is too large") if request.output_limit > 2048 else "Hi."
+
+    assert limits_sent(either, Budget(tokens=99_000), picky, model="deployment") == [
+        {"max_tokens": 4096},
+        {"max_completion_tokens": 4096},
+        {"max_completion_tokens": 2048},
+    ]
+
+
+def test_every_choice_is_held(rig):
+    if "n" not in rig.agent("probe", "Hi.", config={"n": 3}).client._config_list[0]:
+        pytest.skip("this AutoGen drops n from a config")
+    run_to_the_cap(rig, Budget(tokens=3000), words=PROSE * 200, config={"n": 3})
+    assert 2400 <= rig.model.bill.tokens <= 3000
+
+
+@pytest.mark.parametrize("cap", [600, 3000, 9000])
+def test_tool_schemas_and_images_are_in_the_bound(rig, cap):
+    guard = Guard(Budget(tokens=cap))
+    user, assistant = rig.pair(guard, [tool_call("search", query="x"), PROSE * 900])
+    search = counting_search()[0]
+    assistant.register_for_llm(description="Searches. " * 90)(search)
+    user.register_for_execution()(search)
+    picture = {"type": "image_url", "image_url": {"url": "https://example.invalid/cat.png"}}
+    rig.chat(user, assistant, {"content": [{"type": "text", "text": "Look."}, picture]})
+    assert (guard.outcome.reason.code, rig.model.bill.calls > 0) == ("budget", cap > 600)
+    assert rig.model.bill.tokens <= cap
+
+
+def test_each_retry_of_a_lost_reply_has_its_own_hold(rig):
+    guard = Guard(Budget(tokens=2500, max_output=1000))
+    rig.chat(*rig.pair(guard, Fault("reset", "x" * 9000), assistant={"config": {"max_retries": 3}}))
+    assert (guard.outcome.reason.code, guard.outcome.usage.estimated) == ("budget", True)
+    assert 2000 < rig.model.bill.tokens <= guard.outcome.usage.tokens <= 2500
+
+
+def test_a_refused_summary_is_empty_and_keeps_the_success(rig):
+    for budget in (Budget(calls=1), Budget(calls=1, hard=False)):
+        guard = Guard(Keyword() | budget)
+        result = rig.chat(*rig.pair(guard, "Done. TERMINATE"), summary_method="reflection_with_llm")
+        assert (result.summary, guard.outcome.answer, guard.outcome.usage.calls) == ("", "Done.", 1)
+
+
+def test_a_gateway_that_adds_text_is_learned(either):
+    def padded(request):
+        return Reply(PROSE, prompt_tokens=request.prompt_tokens(either.model.count) + 900)
+
+    either.writer_and_critic(Guard(Budget(tokens=10_000)), padded, padded)
+    assert 8000 <= either.model.bill.tokens <= 10_000
