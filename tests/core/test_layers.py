@@ -11,7 +11,7 @@ import autogen_policies
 PACKAGE = Path(autogen_policies.__file__).parent
 LAYERS = [
     {"__init__", "__main__"},
-    {"cli", "views"},
+    {"cli", "lab", "views"},
     {"classic", "agentchat"},
     {"guarding"},
     {"records"},
@@ -20,6 +20,8 @@ LAYERS = [
     {"core"},
 ]
 DEPTH = {name: depth for depth, names in enumerate(LAYERS) for name in names}
+# The front ends share views, but the two adapters know nothing of each other.
+SIDEWAYS = {("cli", "views"), ("cli", "lab"), ("lab", "views")}
 
 
 def imports():
@@ -42,8 +44,7 @@ def may_import(source, target):
         return target in ("core", "spend")
     if target == "testing":
         return DEPTH[source] <= DEPTH["cli"]
-    # The command line shows the views, but the two adapters know nothing of each other.
-    return DEPTH.get(target, 0) > DEPTH[source] or (source, target) == ("cli", "views")
+    return DEPTH.get(target, 0) > DEPTH[source] or (source, target) in SIDEWAYS
 
 
 def test_every_part_of_the_package_has_a_layer():
