@@ -1,13 +1,28 @@
-"""When two calls are the same call, and how to show one."""
+"""When two calls are the same call, what a call is for, and how to show one."""
 
 from __future__ import annotations
 
 import json
+import re
+from collections.abc import Iterable
 from contextlib import suppress
+from functools import lru_cache
+from typing import Literal
 
 from ...core.message import Call
 from ...core.text import shorten
 
+Purpose = Literal["write", "wait", "read", "unknown"]
+
+# In order of precedence. Tools are named in English even where the chat is not; any other name is "unknown".
+_VERBS: dict[Purpose, str] = {
+    "write": "add append apply book cancel commit copy create delete deploy edit fix insert install mark move notify "
+    "patch post publish put remove rename replace reset save send set store submit update upload write",
+    "wait": "await health monitor ping poll progress ready sleep status wait watch",
+    "read": "browse cat describe fetch find get glob grep inspect list look lookup ls open query read retrieve "
+    "search show view",
+}
+_NAME_PART = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
 _canonical_json = json.JSONEncoder(sort_keys=True, ensure_ascii=False).encode
 
 
@@ -20,7 +35,19 @@ def identity(call: Call) -> int:
     return hash((call.name, arguments))
 
 
-def show(call: Call) -> str:
+@lru_cache(maxsize=256)
+def purpose_of(name: str) -> Purpose:
+    """What a tool's name says that it does."""
+    parts = {part.lower() for part in _NAME_PART.findall(name)}
+    return next((purpose for purpose, verbs in _VERBS.items() if not parts.isdisjoint(verbs.split())), "unknown")
+
+
+def show(calls: Iterable[Call]) -> str:
+    """`search(query="AI safety")`, cut to fit in a sentence."""
+    return shorten(" + ".join(dict.fromkeys(map(_show, calls))), 160)
+
+
+def _show(call: Call) -> str:
     """`search(query="AI safety")`, cut to fit in a sentence."""
     if call.is_code:
         return f"code `{shorten(call.arguments, 60)}`"

@@ -1,0 +1,138 @@
+"""The calls of one message, paired with what came back."""
+
+from __future__ import annotations
+
+from collections import deque
+
+from ...core.message import CODE, Call, Message, Result
+from .calls import identity, purpose_of
+from .results import invites_retry, is_under_way, reads_as_failure
+from .volatile import steady
+
+_MOST_AWAITED = 8
+
+
+class Step:
+    """One message's calls. A parallel batch is one step, and calls that are alike count once in it."""
+
+    def __init__(self, index: int, calls: tuple[Call, ...]) -> None:
+        self.index = index
+        self.calls = calls
+        self.keys = {id(call): identity(call) for call in calls}
+        self.asked = frozenset(self.keys.values())
+        self.purposes = {purpose_of(call.name) for call in calls}
+        self.is_code = calls[0].is_code
+        self.results: list[Result] = []
+        self.answered_at = index
+        self.is_informal = False
+        """A code block that was answered in plain text, by a reviewer or by an executor that is not AutoGen's."""
+        self._outcome: frozenset[tuple[int | None, int]] | None = None
+
+    def add(self, result: Result, index: int) -> None:
+        self.results.append(result)
+        self.answered_at = index
+        self._outcome = None
+
+    @property
+    def outcome(self) -> frozenset[tuple[int | None, int]]:
+        """Equal for equal results. Masking is the costly part, so it waits until a call has come twice."""
+        if self._outcome is None:
+            self._outcome = frozenset((self.keys.get(id(got.call)), hash(steady(got.text))) for got in self.results)
+        return self._outcome
+
+    @property
+    def text(self) -> str:
+        return "\n".join(dict.fromkeys(result.text for result in self.results))
+
+    @property
+    def went_wrong(self) -> bool:
+        return any(result.failed or reads_as_failure(result.text) for result in self.results)
+
+    @property
+    def invites_retry(self) -> bool:
+        return any(invites_retry(got.text, failed=got.failed, is_code=self.is_code) for got in self.results)
+
+    @property
+    def is_waiting(self) -> bool:
+        return "wait" in self.purposes or any(not got.failed and is_under_way(got.text) for got in self.results)
+
+
+class Steps:
+    """Reads a chat's messages in order, less the calls of ignored tools."""
+
+    def __init__(self, ignore: frozenset[str]) -> None:
+        self._ignore = ignore
+        # More than one: a tool may run a nested chat that makes calls of its own.
+        self._awaited: deque[Step] = deque(maxlen=_MOST_AWAITED)
+        self._fenced: Message | None = None
+        self._last_ignored: dict[str, int] = {}
+
+    def asked(self, message: Message) -> Step | None:
+        calls = message.calls
+        if self._ignore:
+            calls = tuple(call for call in calls if call.name not in self._ignore)
+        if not calls:
+            return None
+        self._awaited.append(Step(message.index, calls))
+        return self._awaited[-1]
+
+    def answered(self, message: Message) -> Step | None:
+        """The step that this message completes."""
+        fenced = self._fenced
+        self._fenced = message if message.kind == "reply" and _has_block(message.text) else None
+        if not message.results:
+            if fenced is None or self._fenced or CODE in self._ignore:
+                return None
+            return _informal(fenced, message)
+        unpaired: list[Result] = []
+        completed = None
+        for result in message.results:
+            if result.name in self._ignore:
+                continue
+            step = next((step for step in reversed(self._awaited) if id(result.call) in step.keys), None)
+            if step is None:
+                unpaired.append(result)
+                continue
+            step.add(result, message.index)
+            if len(step.results) == len(step.calls):
+                self._awaited.remove(step)
+                completed = step
+        return completed or (_unasked(unpaired, fenced, message.index) if unpaired else None)
+
+    def shows_ignored_progress(self, message: Message) -> bool:
+        """Whether an ignored tool did something other than last time. Ignoring a tool must not hide its progress."""
+        changed = False
+        for result in message.results:
+            if result.name in self._ignore:
+                now = hash((result.call and identity(result.call), steady(result.text)))
+                changed |= self._last_ignored.get(result.name, now) != now
+                self._last_ignored[result.name] = now
+        return changed
+
+
+def _has_block(text: str) -> bool:
+    """An error that quotes a block is an answer, not a request."""
+    return "```" in text and not reads_as_failure(text)
+
+
+def _informal(fenced: Message, reply: Message) -> Step | None:
+    if reply.kind != "reply" or reply.calls or reply.nested or fenced.nested or reply.speaker == fenced.speaker:
+        return None
+    if fenced.calls and not fenced.calls[0].is_code:
+        return None
+    step = _unasked([Result(CODE, reply.text, reads_as_failure(reply.text))], fenced, reply.index)
+    step.is_informal = True
+    return step
+
+
+def _unasked(results: list[Result], fenced: Message | None, index: int) -> Step:
+    """A step for results whose call the chat does not show, such as a JSON block that an executor tried to run."""
+    name = results[0].name
+    if name == CODE and fenced:
+        block = fenced.text.split("```", 2)[1]
+        step = Step(fenced.index, (Call(CODE, block.partition("\n")[2] or block, is_code=True),))
+    else:
+        step = Step(index, (Call(name, f"message {index}", is_code=name == CODE),))
+    for result in results:
+        step.add(result, index)
+    return step

@@ -1,0 +1,113 @@
+"""The rules for talk: a stretch in which nobody adds anything, and blanks that draw no work."""
+
+from __future__ import annotations
+
+from collections import deque
+from typing import NamedTuple
+
+from ...core.message import Message
+from ...core.stop import Stop
+from ...core.text import shorten
+from .novelty import Novelty, Worth
+from .rule import evidence
+from .small_talk import content_of, is_courteous, is_english, words_of
+
+_MOST_SPEAKERS = 32
+_LONG_REPLY = 300
+
+
+class _Remark(NamedTuple):
+    message: Message
+    worth: Worth
+
+
+class Talk:
+    """`with_code` replaces `messages` where the stretch holds the same code twice, which never happens by chance."""
+
+    def __init__(self, *, messages: int | None, with_code: int | None, blanks: int | None) -> None:
+        self._messages = messages
+        self._with_code = with_code
+        self._blanks = blanks
+        self._novelty = Novelty()
+        self._idle: deque[_Remark] = deque(maxlen=(messages or 0) * _MOST_SPEAKERS)
+        self._latest: deque[_Remark] = deque(maxlen=2 * (blanks or 0))
+        self._new_voice: str | None = None
+        self.has_moved_on = False
+        """Whether two speakers have each said something new since the last tool use."""
+
+    def check(self, message: Message) -> Stop | None:
+        if message.nested:
+            return None
+        if message.kind == "result" or (message.calls and not message.calls[0].is_code):
+            self._idle.clear()
+            self._latest.clear()
+            self._new_voice, self.has_moved_on = None, False
+            return None
+        worth = self._novelty.weigh(message)
+        if message.kind == "task" or (worth is Worth.NEARLY_SMALL_TALK and self._has_lapsed()):
+            worth = Worth.NEW
+        remark = _Remark(message, worth)
+        self._latest.append(remark)
+        if worth is Worth.NEW:
+            self._idle.clear()
+            self.has_moved_on |= self._new_voice not in (None, message.speaker)
+            self._new_voice = message.speaker
+            return None
+        self._idle.append(remark)
+        if worth is Worth.NEARLY_SMALL_TALK:
+            return None
+        stop = self._fruitless_blanks(message.speaker) if worth is Worth.BLANK else None
+        return stop or self._idle_stretch(message.speaker)
+
+    def _has_lapsed(self) -> bool:
+        """One unknown word is let pass in a stretch. A second may be an agent that politely gives one-word answers."""
+        return any(remark.worth is Worth.NEARLY_SMALL_TALK for remark in self._idle)
+
+    def _idle_stretch(self, speaker: str) -> Stop | None:
+        idle = [remark.message for remark in self._idle]
+        blocks = [message.text for message in idle if "```" in message.text]
+        limit = self._with_code if len(set(blocks)) < len(blocks) else self._messages
+        # A round of votes is no stall: the stretch must have come round to this speaker again and again.
+        if (
+            limit is None
+            or len(idle) < limit
+            or sum(message.speaker == speaker for message in idle) < min(3, limit // 2)
+        ):
+            return None
+        pattern = " / ".join(dict.fromkeys(shorten(message.text, 40) or "(blank)" for message in idle[-3:]))
+        details = evidence("nothing_new", pattern, len(idle), (message.index for message in idle))
+        return Stop("stall", f"{len(idle)} messages in a row added nothing: {pattern}", details)
+
+    def _fruitless_blanks(self, speaker: str) -> Stop | None:
+        blanks: list[int] = []
+        replies: list[_Remark] = []
+        follows_blank = True
+        for remark in reversed(self._latest):
+            is_blank = remark.worth is Worth.BLANK and remark.message.speaker == speaker
+            if len(blanks) == self._blanks or not (is_blank or follows_blank):
+                break
+            if is_blank:
+                blanks.append(remark.message.index)
+            else:
+                replies.append(remark)
+            follows_blank = is_blank
+        if len(blanks) != self._blanks:
+            return None
+        if 2 * sum(worth is Worth.NEW and _is_work(reply) for reply, worth in replies) >= len(blanks) - 1:
+            return None
+        sentence = f"{shorten(speaker, 64)} sent {len(blanks)} blank messages that drew no new work"
+        return Stop("stall", sentence, evidence("blanks", "(blank)", len(blanks), blanks))
+
+
+def _is_work(reply: Message) -> bool:
+    """Whether a new reply to a blank carries on with the job, rather than asking what the blank meant."""
+    text = reply.text
+    if reply.has_media or "```" in text:
+        return True
+    words = words_of(text[: 4 * _LONG_REPLY])
+    content = content_of(words)
+    if len(text) >= _LONG_REPLY:
+        return 3 * len(content) > len(words)
+    if is_courteous(words) or text.rstrip().endswith(("?", "？")):
+        return False
+    return any(map(str.isdigit, text)) or (is_english(words) and len(content) >= 4)

@@ -1,0 +1,218 @@
+"""What `Loop` adds to its three parts, each rule beside the real work that resembles it."""
+
+import json
+import pickle
+import tracemalloc
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from autogen_policies import ErrorLoop, Loop, Stall, ToolLoop, replay
+from autogen_policies.core.reader import Reader
+from tests.loops.helpers import NAMES, batch, block, chat, dialogue, reason, run_code, say, stop, use
+
+HITS = [f"- {name}: a tree of the temperate woods, described at some length in the county flora" for name in NAMES]
+
+
+def rule(*turns):
+    found = reason(Loop(), *turns)
+    return found and (found.details["rule"], found.index)
+
+
+@pytest.mark.parametrize(
+    ("turn", "laps"),
+    [
+        (use("webSearch", "[]", q="x"), 3),
+        (use("send_email", "sent", to="x"), 4),
+        (run_code("print(1)", "1"), 4),
+        (use("job_status", "the same"), 5),
+        (use("get_job", "running, 40%"), 5),
+        (use("search", "Error: rate limit"), 5),
+        (use("frobnicate", "ok"), 5),
+    ],
+    ids=["read", "write", "code", "poll by name", "poll by result", "retry", "unknown"],
+)
+def test_a_cycle_gets_as_many_laps_as_could_be_of_use(turn, laps):
+    assert rule(*[turn] * 9) == ("cycle", 2 * laps - 1)
+
+
+def test_a_poll_may_stand_still_for_a_while():
+    assert rule(*[use("get_job", f"{n}%") for n in (10, 10, 10, 50, 50, 50, 90, 90, 100)]) is None
+
+
+def test_one_lookup_for_each_new_question_is_work_unless_it_finds_nothing():
+    def turns(result):
+        return [use("get_menu", result) + dialogue(f"We have {x} tea.", f"And what about {x} cake?") for x in NAMES]
+
+    assert rule(*turns("tea, cake")) is None
+    assert rule(*turns("[]")) == ("cycle", 9)
+
+
+def test_old_calls_in_no_order_are_a_loop():
+    turns = [use("open", f"page {name}", page=name) for name in "abcacbbacabcbaccab"]
+    assert rule(*turns) == ("rerun", 30)
+
+
+def test_a_cycle_of_any_length_is_a_loop():
+    assert rule(*[use("open", f"page {name}", page=name) for name in NAMES] * 6) == ("rerun", 2 * (4 * 12 + 12))
+
+
+@pytest.mark.parametrize(
+    ("result", "between", "expected"),
+    [
+        ("FAILED test_total", "read_file", ("rerun", 18)),
+        ("2 failed, 8 passed", "grep", ("rerun", 18)),
+        ("FAILED test_total", "apply_patch", None),
+        ("FAILED test_total", "shell", None),
+        ("10 passed, 0 failed", "read_file", None),
+    ],
+)
+def test_only_reading_between_failures_repairs_nothing(result, between, expected):
+    assert rule(*[use("run_tests", result) + use(between, "ok", path=name) for name in NAMES]) == expected
+
+
+def test_a_call_that_was_refused_for_good_is_not_worth_a_fourth_try():
+    turns = [use("pay", "Error: card not found", card=7) + use("get_user", name, id=name) for name in NAMES]
+    assert stop(Loop(), *turns) == ("error_loop", 10)
+
+
+@pytest.mark.parametrize(
+    ("results", "expected"),
+    [
+        ([f"It is 12:{n:02}" for n in range(50)], ("ticking", 59)),
+        ([f"{n}%" for n in range(90)], None),
+        ([f"{90 - n} to go" for n in range(90)], None),
+        ([f"{a} {b}" for a in NAMES for b in NAMES], None),
+    ],
+    ids=["clock", "percent", "countdown", "queue"],
+)
+def test_one_call_whose_numbers_near_no_end_has_a_ceiling(results, expected):
+    assert rule(*[use("next", result) for result in results]) == expected
+
+
+@pytest.mark.parametrize(
+    ("errors", "expected"),
+    [
+        (["paid 80, due 95", "no seats", "paid 90, due 70", "paid 60, due 70"], ("rejections", 8)),
+        ([f"{n} fields missing" for n in (9, 6, 4, 2, 1)], None),
+        ([f"{name} is missing" for name in NAMES], None),
+        (["timed out"] * 4, None),
+    ],
+    ids=["guessing", "fewer", "new each time", "passing"],
+)
+def test_a_write_that_keeps_coming_back_to_an_error(errors, expected):
+    assert rule(*[use("book_flight", f"Error: {error}", attempt=n) for n, error in enumerate(errors)]) == expected
+
+
+@pytest.mark.parametrize("wrap", [str, json.dumps], ids=["plain", "inside JSON"])
+def test_reworded_searches_that_only_shuffle_old_hits_are_a_loop(wrap):
+    pages = [HITS, *[[HITS[0], HITS[n], HITS[n - 1], HITS[-1]] for n in range(2, 11)]]
+    turns = [use("search", wrap("\n".join(page)), q=" ".join(NAMES[: n + 1])) for n, page in enumerate(pages)]
+    assert rule(*turns) == ("echo", 14)
+
+
+def test_the_same_long_answer_for_each_item_or_write_is_work():
+    assert rule(*[use("check_host", HITS[0] * 2, host=name) for name in NAMES]) is None
+    assert rule(*[use("write", HITS[0] * 2, text=" ".join(NAMES[:n])) for n in range(12)]) is None
+    assert rule(*[run_code(f"tidy({NAMES[:n]})", HITS[0] * 2) for n in range(12)]) is None
+
+
+@pytest.mark.parametrize(
+    ("reply", "expected"),
+    [
+        ("[('Paris',)]", ("echo", 8)),
+        ("sh: 1: tree: command not found", ("echo", 8)),
+        ("next", None),
+        ("Sieht gut aus, bitte mit dem nächsten Teil weitermachen.", None),
+        ("20 passed [100%]", None),
+    ],
+)
+def test_reworked_code_that_draws_the_same_output(reply, expected):
+    turns = [
+        block("SELECT city FROM t ORDER BY " + ", ".join(NAMES[:n]), "sql") + say("db", reply) for n in range(1, 9)
+    ]
+    assert rule(*turns) == expected
+
+
+def test_code_sent_back_unchanged_stalls_sooner_than_talk():
+    assert rule(*[block("SELECT 1", "sql") + say("reviewer", "Wrong table.")] * 9) == ("nothing_new", 6)
+
+
+@pytest.mark.parametrize("result", ["running", "Error: no such job", HITS[0] * 2])
+def test_an_ignored_tool_is_exempt_from_every_part(result):
+    turns = [use("set_job", result) + say("assistant", "Still waiting.") + say("user", "")] * 40
+    assert stop(Loop(), *turns) is not None
+    assert stop(Loop(ignore="set_job"), *turns) is None
+
+
+def test_a_nested_chat_shows_its_calls_but_not_its_talk():
+    def first_stop(messages):
+        check, reader = Loop().start(None), Reader(nested=True)
+        return next(filter(None, (check(reader.read(raw, 4)) for raw in messages)), None)
+
+    assert first_stop(chat(dialogue(*["Thanks!", ""] * 20))) is None
+    assert first_stop(chat(*[use("search", "[]")] * 3)).details["messages"] == [4]
+
+
+def test_calls_in_a_nested_chat_do_not_part_a_call_from_its_result():
+    check, outer = ErrorLoop(2).start(None), Reader()
+    outer.skip_task()
+    stops = []
+    for name in NAMES[:2]:
+        call, result = use("research", "Error: gave up")
+        inner = Reader(nested=True)
+        check(outer.read(call, 1))
+        for raw in chat(use("search", name, q=name)):
+            check(inner.read(raw, 1))
+        stops.append(check(outer.read(result, 2)))
+    assert [found and found.details["tool"] for found in stops] == [None, "research"]
+
+
+@pytest.mark.parametrize("policy", [ToolLoop(4, 2, "a"), ErrorLoop(ignore=["a", "b"]), Stall(9), Loop("a")], ids=repr)
+def test_policies_are_values(policy):
+    assert pickle.loads(pickle.dumps(policy)) == policy == eval(repr(policy))
+
+
+def test_memory_stays_flat_however_long_the_chat():
+    check, reader = Loop().start(None), Reader()
+
+    def held_after(numbers):
+        for n in numbers:
+            page = "\n".join(f"line {line} of page {n}" for line in range(20))
+            remark = ". ".join(f"Sentence {line} of part {n}" for line in range(20))
+            for raw in use("read", page, page=n) + use(f"set_{n}", f"Error: {n}") + say("writer", remark):
+                assert check(reader.read(raw, n)) is None
+        return tracemalloc.get_traced_memory()[0]
+
+    tracemalloc.start()
+    try:
+        early = max(held_after(range(start, start + 50)) for start in range(0, 500, 50))
+        late = held_after(range(500, 1500))
+    finally:
+        tracemalloc.stop()
+    assert late < 1.2 * early
+
+
+@pytest.mark.parametrize("unit", ["a1", "9", " ", '  File "x"\n', "```\n", ". ", "谢"])
+def test_megabyte_messages_are_compared_whole(unit):
+    text = unit * (1_000_000 // len(unit))
+    assert stop(ToolLoop(2), use("f", "x", a=text + "a"), use("f", "x", a=text + "b")) is None
+    assert stop(Loop(), *[use("save", "Error: invalid\n" + text, n=n) for n in range(4)]) == ("error_loop", 8)
+
+
+TEXTS = (
+    st.sampled_from(["", "ok", "Error: x", "Thanks!", "```sh\nls\n```", "exitcode: 1 (execution failed)"]) | st.text()
+)
+USES = st.tuples(st.sampled_from(["get", "set", "wait", ""]), TEXTS, TEXTS)
+TURNS = st.builds(say, st.sampled_from("ab"), TEXTS) | st.lists(USES, min_size=1, max_size=3).map(lambda u: batch(*u))
+
+
+@settings(max_examples=150, derandomize=True, deadline=None)
+@given(st.lists(TURNS, min_size=1, max_size=4))
+def test_whatever_is_repeated_for_ever_is_stopped_with_evidence(lap):
+    outcome = replay(chat(*lap * 12), Loop())
+    assert outcome.status == "fuse"
+    details = json.loads(json.dumps(outcome.reason.details))
+    assert details["repeats"] >= 3
+    assert 0 < min(details["messages"]) <= max(details["messages"]) <= outcome.reason.index
