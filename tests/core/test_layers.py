@@ -20,8 +20,6 @@ LAYERS = [
     {"core"},
 ]
 DEPTH = {name: depth for depth, names in enumerate(LAYERS) for name in names}
-# The front ends share views, but the two adapters know nothing of each other.
-SIDEWAYS = {("cli", "views"), ("cli", "lab"), ("lab", "views")}
 
 
 def imports():
@@ -44,7 +42,8 @@ def may_import(source, target):
         return target in ("core", "spend")
     if target == "testing":
         return DEPTH[source] <= DEPTH["cli"]
-    return DEPTH.get(target, 0) > DEPTH[source] or (source, target) in SIDEWAYS
+    # The front ends share their formatting, but the two adapters know nothing of each other.
+    return DEPTH.get(target, 0) > DEPTH[source] or DEPTH.get(target) == DEPTH[source] == DEPTH["cli"]
 
 
 def test_every_part_of_the_package_has_a_layer():
