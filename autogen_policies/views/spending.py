@@ -1,0 +1,124 @@
+"""What a run spent: its totals beside their caps, the curve, and each agent's part."""
+
+from __future__ import annotations
+
+from ..cli.figures import figure, name
+from ..core.text import counted, shorten
+from ..core.usage import Usage
+from .charts import bar, compact, plot, section, tile
+from .markup import Html, div, element, join, span
+from .story import Story
+
+_MOST_POINTS = 200
+_MOST_DOTS = 41
+_MOST_AGENTS = 6
+# A limit this many times the spending would press the curve flat, so it is named above the plot instead.
+_FARTHEST_LIMIT = 6
+
+
+def totals(story: Story) -> Html:
+    outcome, usage = story.outcome, story.outcome.usage
+    values = {
+        "turns": outcome.turns,
+        "messages": len(outcome.messages),
+        **{unit: getattr(usage, unit) for unit in ("calls", "tokens", "prompt_tokens", "completion_tokens", "usd")},
+        "seconds": outcome.seconds,
+    }
+    usual = {"turns", "calls", "tokens", "usd", *(["seconds"] if outcome.seconds >= 1 else [])}
+    tiles = (_total(story, key, value) for key, value in values.items() if key in usual or key in story.caps)
+    return div("section tiles", tiles)
+
+
+def running_totals(story: Story, index: int) -> Html:
+    units = ["tokens", *(["usd"] if story.is_priced else [])]
+    tiles = [
+        tile(_label(story, unit), figure(unit, story.spent(unit, index)), f"of {figure(unit, story.spent(unit, -1))}")
+        for unit in units
+    ]
+    return div("tiles", tile("Message", f"{index:,}", f"of {story.last:,}"), tiles)
+
+
+def curve(story: Story, until: int | None = None) -> Html:
+    """Spending against the limit. What comes after message `until` is only sketched."""
+    unit = story.measure
+    here = story.outcome.reason.index if until is None else until
+    until = story.last if until is None else until
+    total, limit = story.spent(unit, -1), story.caps.get(unit)
+    limit_fits = limit is not None and (limit <= total * _FARTHEST_LIMIT or not total)
+    width, height = max(story.last, 1), max(total, limit if limit and limit_fits else 0) * 1.04 or 1
+
+    def points(first: int, last: int) -> str:
+        indexes = [*range(first, last, story.last // _MOST_POINTS + 1), last]
+        return " ".join(f"{i / width * 100:.2f},{100 - story.spent(unit, i) / height * 100:.2f}" for i in indexes)
+
+    def dot(index: int, classes: str) -> Html:
+        spent = story.spent(unit, index)
+        place = f"left:{index / width:.2%};bottom:{spent / height:.2%}"
+        return div(f"dot {classes}", style=place, title=f"{figure(unit, spent)} by message {index:,}")
+
+    lines = (
+        element("polyline", "curve ahead", points=points(until, story.last)),
+        element("polygon", "area", points=f"0,100 {points(0, until)} {until / width * 100:.2f},100"),
+        element("polyline", "curve", points=points(0, until)),
+    )
+    drawn = [element("svg", "", lines, viewBox="0 0 100 100", preserveAspectRatio="none")]
+    if limit is not None and limit_fits:
+        drawn.append(div("limit level ink", f"limit {_cap(unit, limit)}", style=f"bottom:{limit / height:.2%}"))
+    elif limit is not None:
+        drawn.append(div("limit beyond ink", f"↑ limit {_cap(unit, limit)}"))
+    if story.last < _MOST_DOTS:
+        drawn += (dot(index, "") for index in range(1, until + 1) if index != here)
+    is_stop = here == story.outcome.reason.index
+    drawn.append(dot(min(here, story.last), f"here {story.outcome.status if is_stop else ''}"))
+    description = f"{name(unit)} by message, reaching {figure(unit, total)}"
+    return section(
+        f"{name(unit).capitalize()} so far",
+        "by message",
+        plot(("messages", width), (unit, height), description, drawn),
+    )
+
+
+def by_agent(story: Story) -> Html:
+    unit = "usd" if story.is_priced else "tokens"
+    usage = story.outcome.usage
+    ranked = sorted(usage.by_agent, key=lambda agent: -getattr(usage.by_agent[agent], unit))
+    named = ranked if len(ranked) <= _MOST_AGENTS else ranked[: _MOST_AGENTS - 1]
+    rows = [(shorten(agent, 40), story.colour(agent), usage.by_agent[agent]) for agent in named]
+    if others := set(ranked) - set(named):
+        rest = Usage.of(charge for charge in story.outcome.charges if charge.agent in others)
+        rows.append((f"{len(others):,} others", "plain", rest))
+    spenders = (
+        div(
+            "spender",
+            div(
+                "row",
+                span(f"speaker ink {colour}", label),
+                span("soft", counted(own.calls, "call")),
+                span("end", figure(unit, getattr(own, unit))),
+            ),
+            bar([(colour, getattr(own, unit) / (getattr(usage, unit) or 1))]),
+        )
+        for label, colour, own in rows
+    )
+    return section(f"{name(unit).capitalize()} by agent", None, join(spenders))
+
+
+def _total(story: Story, measure: str, value: float | None) -> Html:
+    if value is None:
+        return tile("Cost", "unknown", "no price")
+    label, cap = _label(story, measure), story.caps.get(measure)
+    if cap is None:
+        return tile(label, figure(measure, value))
+    return tile(
+        label, figure(measure, value), f"of {_cap(measure, cap)}", bar([("fuse" if value >= cap else "", value / cap)])
+    )
+
+
+def _label(story: Story, measure: str) -> str:
+    label = "Model calls" if measure == "calls" else name(measure).capitalize()
+    is_estimate = story.outcome.usage.estimated and (measure == "usd" or measure.endswith("tokens"))
+    return f"{label}, estimated" if is_estimate else label
+
+
+def _cap(measure: str, limit: float) -> str:
+    return compact(measure, limit) if measure in ("usd", "seconds") else figure(measure, limit)

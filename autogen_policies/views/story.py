@@ -1,0 +1,84 @@
+"""An outcome laid out message by message: who spoke, what it cost, and what the policies said of it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from itertools import accumulate
+from typing import NamedTuple
+
+from ..core.message import Message
+from ..core.outcome import Outcome
+from ..core.reader import Reader
+from ..core.stop import Reason
+from ..core.usage import Amount
+from ..records.policy_data import logged_leaf, to_data
+from ..records.policy_review import CAP_SETTINGS, caps_of
+
+_AGENT_COLOURS = 6
+
+
+class Finding(NamedTuple):
+    """What a policy said of a message. `effect` is "stop", "nudge" or "watch"."""
+
+    effect: str
+    reason: Reason
+
+
+class Story:
+    """A chat with no messages still has a place 0, for its totals."""
+
+    def __init__(self, outcome: Outcome) -> None:
+        self.outcome = outcome
+        self.messages = list(_read(outcome))
+        self.last = max(len(self.messages) - 1, 0)
+        self.caps = caps_of(to_data(outcome.policy, logged_leaf))
+        self.costs = [Amount()] * (self.last + 1)
+        for charge in outcome.charges:
+            # A summary, or a selection that led to no message, is paid for after the last one.
+            index = min(charge.message_index, self.last)
+            self.costs[index] = self.costs[index].plus(charge.amount)
+        self.totals = list(accumulate(self.costs, Amount.plus))
+        self.is_priced = bool(outcome.usage.usd)
+        self.findings: dict[int, list[Finding]] = {}
+        self.repeated: set[int] = set()
+        for effect, reasons in (("watch", outcome.watched), ("nudge", outcome.nudges), ("stop", [outcome.reason])):
+            for reason in reasons:
+                self.findings.setdefault(reason.index, []).append(Finding(effect, reason))
+                self.repeated.update(_repeated(reason))
+        names = [message.speaker for message in self.messages if not is_system(message)]
+        self._places = {name: place for place, name in enumerate(dict.fromkeys([*names, *outcome.usage.by_agent]))}
+
+    @property
+    def measure(self) -> str:
+        """What to plot: the unit whose budget is nearest to spent, or else money if it is known."""
+        units = [unit for unit in CAP_SETTINGS["Budget"] if unit in self.caps and self.knows(unit)]
+        if units:
+            return max(units, key=lambda unit: self.spent(unit, self.last) / self.caps[unit])
+        return "usd" if self.is_priced else "tokens"
+
+    def knows(self, unit: str) -> bool:
+        return getattr(self.totals[-1], unit) is not None
+
+    def spent(self, unit: str, index: int) -> float:
+        return float(getattr(self.totals[index], unit))
+
+    def colour(self, speaker: str) -> str:
+        """Whoever sets the task is grey, and the others take turns through the palette."""
+        place = self._places.get(speaker, 0)
+        return f"agent{(place - 1) % _AGENT_COLOURS + 1 if place else 0}"
+
+
+def is_system(message: Message) -> bool:
+    return message.raw.get("role") in ("system", "developer")
+
+
+def _read(outcome: Outcome) -> Iterator[Message]:
+    reader = Reader(runs_code=False)
+    for index, raw in enumerate(outcome.messages):
+        yield (Reader() if raw.get("role") in ("system", "developer") else reader).read(raw, index)
+
+
+def _repeated(reason: Reason) -> list[int]:
+    # A user's own policy may keep anything under this key.
+    indexes = reason.details.get("messages")
+    return [index for index in indexes if type(index) is int] if isinstance(indexes, list | tuple) else []
