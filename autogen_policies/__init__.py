@@ -58,3 +58,12 @@ __all__ = [
     "restore",
     "save_policy",
 ]
+
+
+def _outcome_html(outcome: Outcome) -> str:
+    from .views.outcome import outcome_html  # Only a notebook asks for it.
+
+    return str(outcome_html(outcome))
+
+
+Outcome._render_html = _outcome_html

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
 from .errors import error_for
 from .stop import Reason
@@ -34,6 +34,9 @@ class Outcome:
     tags: Mapping[str, Any]
     _answer: Any
     _charges: Callable[[], tuple[Charge, ...]] = field(compare=False)
+
+    _render_html: ClassVar[Callable[[Outcome], str]]
+    """Set by the package, because the core may not import the views."""
 
     @property
     def answer(self) -> Any:
@@ -70,3 +73,6 @@ class Outcome:
 
     def __repr__(self) -> str:
         return f"<Outcome {self}>"
+
+    def _repr_html_(self) -> str:
+        return Outcome._render_html(self)
