@@ -4,7 +4,9 @@ import os
 import subprocess
 import sys
 import threading
+import time
 import traceback
+from concurrent.futures import ThreadPoolExecutor
 from decimal import Decimal
 from urllib.parse import quote
 
@@ -15,6 +17,7 @@ from autogen_policies.core.run import Run
 from autogen_policies.core.usage import Amount, LiveMeter
 from autogen_policies.spend.ledger import keeper
 from autogen_policies.spend.ledger.entries import Balance, Cap, Tally
+from autogen_policies.spend.ledger.turnstile import Turnstile
 from tests.ledger.stores import CALL, RedisStore, eventually, limit_of, never_wait, wait
 
 CENT = Amount(10, 0, 1, Decimal("0.01"))
@@ -46,6 +49,25 @@ def test_a_settlement_that_times_out_is_counted_once_when_the_store_wakes(store,
         assert hold.settle(CENT).code == "store_unavailable"
     eventually(lambda: store.ledger not in keeper._keepers)
     assert store.balance() == ONE_CALL
+
+
+def test_every_thread_that_queues_for_a_hung_store_fails_closed(store, few_retries):
+    ask(store.url).settle(CENT)
+    with store.frozen(), ThreadPoolExecutor(40) as pool:
+        assert {stop.code for stop in pool.map(ask, [store.url] * 40, timeout=20)} == {"store_unavailable"}
+
+
+def test_a_long_queue_for_a_store_that_answers_is_no_outage():
+    turnstile = Turnstile(seats=1)
+
+    def use_the_store(_):
+        if admitted := turnstile.enter(patience=0.5):
+            time.sleep(0.02)
+            turnstile.leave(answered=True)
+        return admitted
+
+    with ThreadPoolExecutor(50) as pool:
+        assert all(pool.map(use_the_store, range(50)))
 
 
 def test_a_quick_restart_goes_unnoticed(redis_store):

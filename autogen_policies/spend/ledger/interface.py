@@ -10,19 +10,21 @@ from __future__ import annotations
 
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection
-from typing import TypeVar
+from collections.abc import Callable, Collection, Iterator
+from contextlib import contextmanager
+from typing import ClassVar, TypeVar
 
 from .address import Address
 from .entries import Account, Balance, Cap, Denial, Lease, Tally
+from .turnstile import Turnstile
 
 FORMAT = 1
 
 TIMEOUT_SECONDS = 2.0
-"""The longest wait for a connection, a lock or a reply."""
+"""The longest wait for a connection, a lock or a reply while the store answers nobody."""
 RETRY_SECONDS = 3.0
 """No new attempt at an operation begins after this long."""
-PLACE_SECONDS = 2.0
+PLACE_SECONDS = 3.0
 """A waiting call that has not asked again for this long loses its place in the line."""
 MEMORY_SECONDS = 20 * 60
 """How long the id of a settled lease is remembered, so that a repeat changes nothing."""
@@ -43,8 +45,12 @@ class StoreUnavailable(OSError):
 class Ledger(ABC):
     """Each operation is atomic, safe to repeat and safe from any thread. It fails only with `StoreUnavailable`."""
 
+    connections: ClassVar[int]
+    """The most that one process opens."""
+
     def __init__(self, address: Address) -> None:
         self.address = address
+        self._turnstile = Turnstile(self.connections)
 
     @abstractmethod
     def hold(self, lease: Lease, amount: Tally, *, limit: Cap, room: Cap, seconds: float) -> Denial | None:
@@ -72,6 +78,18 @@ class Ledger(ABC):
     @abstractmethod
     def close(self) -> None:
         """Drop the connections. The next operation opens one again."""
+
+    @contextmanager
+    def _turn(self) -> Iterator[None]:
+        """The right to use one connection."""
+        turnstile, answered = self._turnstile, False
+        if not turnstile.enter(TIMEOUT_SECONDS):
+            raise StoreUnavailable(self.address, f"it has answered no request for {TIMEOUT_SECONDS:g} s")
+        try:
+            yield
+            answered = True
+        finally:
+            turnstile.leave(answered=answered)
 
     def _check_format(self, found: object) -> None:
         if str(found) != str(FORMAT):

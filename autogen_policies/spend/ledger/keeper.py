@@ -8,7 +8,7 @@ import threading
 import time
 
 from .entries import Lease, Tally
-from .interface import MEMORY_SECONDS, Ledger, StoreUnavailable
+from .interface import MEMORY_SECONDS, Ledger
 
 LEASE_SECONDS = 10.0
 """How long a dead worker's hold can keep other calls waiting."""
@@ -39,7 +39,7 @@ class _Keeper:
                     return
             try:
                 self._serve(leases, owed)
-            except StoreUnavailable as error:
+            except Exception as error:  # If this thread died, no lease on the store would be renewed again.
                 log.debug("%s; trying again shortly", error)
 
     def _serve(self, leases: list[Lease], owed: dict[Lease, tuple[Tally, float]]) -> None:
@@ -53,7 +53,7 @@ class _Keeper:
                 elif spent.calls:
                     log.warning("gave up settling a call in %s; its hold stays charged", self.ledger.address.shown)
                 with _lock:
-                    del self.owed[lease]
+                    self.owed.pop(lease, None)
 
 
 def keep_alive(ledger: Ledger, lease: Lease) -> None:

@@ -12,13 +12,15 @@ from .address import Address
 from .entries import Account, Balance, Cap, Denial, Lease, Tally
 from .interface import FORMAT, TIMEOUT_SECONDS, Ledger, StoreUnavailable
 from .redis_script import SCRIPT
+from .turnstile import Turnstile
 
 _PREFIX = "autogen_policies:"
 _FORMAT_KEY, _INDEX_KEY, _SETTLED_KEY = (_PREFIX + name for name in ("format", "accounts", "settled"))
-_MOST_CONNECTIONS = 16
 
 
 class RedisLedger(Ledger):
+    connections = 16
+
     def __init__(self, address: Address) -> None:
         super().__init__(address)
         try:
@@ -32,7 +34,7 @@ class RedisLedger(Ledger):
         caps = ["" if cap is None else cap for cap in (*limit, *room)]
         with self._client() as client:
             reply = self._checked(self._run(client, "hold", *lease, *amount, *caps, int(seconds * 1000)))
-        return None if reply[0] == "done" else _denial(*reply[1:])
+            return None if reply[0] == "done" else _denial(*reply[1:])
 
     def renew(self, leases: Collection[Lease], seconds: float) -> None:
         with self._client() as client, client.pipeline(transaction=False) as pipeline:
@@ -48,7 +50,7 @@ class RedisLedger(Ledger):
     def balance(self, account: Account) -> Balance:
         with self._client() as client:
             reply = self._checked(self._run(client, "balance", account, ""))
-        return _denial(*reply[1:]).balance
+            return _denial(*reply[1:]).balance
 
     def accounts(self) -> list[Account]:
         with self._client() as client:
@@ -58,15 +60,16 @@ class RedisLedger(Ledger):
 
     def close(self) -> None:
         if self._process == os.getpid():
-            self._script.registered_client.connection_pool.disconnect()
+            self._script.registered_client.connection_pool.disconnect(inuse_connections=False)
 
     @contextmanager
     def _client(self) -> Iterator[Any]:
         errors = self._redis.exceptions
         try:
-            if self._process != os.getpid():  # A forked child may have inherited a pool whose lock is taken.
+            if self._process != os.getpid():  # A forked child may have inherited locks that are taken.
                 self._connect()
-            yield self._script.registered_client
+            with self._turn():
+                yield self._script.registered_client
         except StoreUnavailable:
             raise
         except (errors.AuthenticationError, errors.NoPermissionError) as error:
@@ -76,21 +79,21 @@ class RedisLedger(Ledger):
             raise StoreUnavailable(self.address, error) from None
         except (errors.RedisError, OSError) as error:
             raise StoreUnavailable(self.address, error) from None
-        except (TypeError, ValueError) as error:  # How redis-py rejects an option in the URL.
+        except (TypeError, ValueError) as error:  # An option in the URL that redis-py rejects, or a garbled field.
             raise StoreUnavailable(self.address, error, lasting=True) from None
 
     def _connect(self) -> None:
-        pool = self._redis.BlockingConnectionPool.from_url(
+        pool = self._redis.ConnectionPool.from_url(
             self.address.location,
-            max_connections=_MOST_CONNECTIONS,
-            timeout=TIMEOUT_SECONDS,
             socket_timeout=TIMEOUT_SECONDS,
             socket_connect_timeout=TIMEOUT_SECONDS,
             decode_responses=True,
             protocol=2,
         )
-        self._script: Any = self._redis.Redis(connection_pool=pool).register_script(SCRIPT)
-        self._process = os.getpid()
+        script = self._redis.Redis(connection_pool=pool).register_script(SCRIPT)
+        if self._process != os.getpid():  # Unless another thread got here first.
+            self._script: Any = script
+            self._turnstile, self._process = Turnstile(self.connections), os.getpid()
 
     def _run(self, client: Any, operation: str, account: Account, *arguments: int | str) -> Any:
         name = f"{account.period}:{account.key}"

@@ -53,8 +53,8 @@ local function read_line()
     return waiting, gone, count
 end
 
-local function balance(ahead)
-    local _, _, count = read_line()
+local function balance(ahead, count)
+    count = count or select(3, read_line())
     return {'balance', now, count, ahead, redis.call('HGETALL', account)}
 end
 
@@ -95,7 +95,7 @@ local limit, room, lease_ms = {unpack(ARGV, 8, 9)}, {unpack(ARGV, 10, 11)}, ARGV
 open_account()
 redis.call('HSET', account, 'limit_nano_usd', limit[1], 'limit_tokens', limit[2])
 
-local waiting, gone = read_line()
+local waiting, gone, count = read_line()
 for _, other in ipairs(gone) do redis.call('HDEL', line, other) end
 local ahead, last_place = {}, 0
 for _, other in pairs(waiting) do
@@ -122,7 +122,7 @@ end
 local place = waiting[id] and waiting[id].place or last_place + 1
 redis.call('HSET', line, id, table.concat({whole(place), whole(now + PLACE_MS), amount[1], amount[2]}, ' '))
 redis.call('PEXPIRE', line, PLACE_MS)
-return balance(#ahead)
+return balance(#ahead, waiting[id] and count or count + 1)
 """
 
 SCRIPT = _CONSTANTS + _OPERATIONS

@@ -10,20 +10,17 @@ from dataclasses import dataclass, replace
 from decimal import Decimal
 from functools import partial
 
-from ...core.limits import Hold, Quote
+from ...core.limits import Hold, Quote, SpendLimit
 from ...core.stop import Stop
 from ...core.text import shorten
 from ...core.usage import Amount
 from ..allowance import Limits, affordable_output, budget_stop, in_units
 from . import keeper
 from .entries import NANO, Account, Balance, Cap, Denial, Lease, Per, Tally
-from .interface import Ledger, StoreUnavailable, with_retries
+from .interface import PLACE_SECONDS, Ledger, StoreUnavailable, with_retries
 
 PATIENCE_SECONDS = 30.0
 """How long a call waits while nothing is settled on its key. It outlasts a dead worker's lease."""
-
-_SHORTEST_PAUSE_SECONDS = 0.005
-_LONGEST_PAUSE_SECONDS = 0.25
 
 
 class SharedAllowance:
@@ -41,8 +38,10 @@ class SharedAllowance:
     def needs_price(self) -> bool:
         return "usd" in self._limits
 
-    def absorb(self, other: SharedAllowance) -> bool:
+    def absorb(self, other: SpendLimit) -> bool:
         """Take over the limits of `other` if it draws on the same account, which would else be charged twice."""
+        if not isinstance(other, SharedAllowance):
+            return False
         if (self.ledger.address, self.key, self.per) != (other.ledger.address, other.key, other.per):
             return False
         self._limits |= {unit: min(limit, self._limits.get(unit, limit)) for unit, limit in other._limits.items()}
@@ -91,10 +90,9 @@ class SharedAllowance:
             # Calls in flight mostly settle for far less than they hold, so waiting beats cutting this one short.
             taken = balance.spent if idle < PATIENCE_SECONDS else Tally.sum((balance.spent, balance.held))
             output, unit = self._fit(quote, taken)
-            if output is not None and (output == asked or denial.ahead):
-                delay = _SHORTEST_PAUSE_SECONDS * (denial.ahead + 1) + idle / 20
-                if not pause(min(delay, _LONGEST_PAUSE_SECONDS)):
-                    break
+            must_wait = output is not None and (output == asked or denial.ahead)
+            if must_wait and not pause(_pause_seconds(denial.ahead, idle)):
+                break
             if Account.current(self.key, self.per) != lease.account:
                 return None
         return self._refusal(lease.account, quote, unit, balance)
@@ -178,6 +176,11 @@ def shared_stop(account: Account, unit: str, limit: int | Decimal, used: int | D
 
 def unavailable_stop(ledger: Ledger, error: StoreUnavailable) -> Stop:
     return Stop("store_unavailable", str(error), {"store": ledger.address.shown})
+
+
+def _pause_seconds(ahead: int, idle: float) -> float:
+    """Only the front of a moving line asks often, so that a long line does not swamp the store."""
+    return min(0.005 + 0.02 * ahead + min(idle / 20, 0.25), PLACE_SECONDS / 3)
 
 
 def _cap(limits: Limits) -> Cap:

@@ -14,6 +14,7 @@ from pathlib import Path
 from .address import Address
 from .entries import Account, Balance, Cap, Denial, Lease, Tally
 from .interface import FORMAT, MEMORY_SECONDS, PLACE_SECONDS, TIMEOUT_SECONDS, Ledger, StoreUnavailable
+from .turnstile import Turnstile
 
 _SCHEMA = f"""
 CREATE TABLE IF NOT EXISTS ledger_format (version INTEGER NOT NULL);
@@ -44,9 +45,10 @@ _ACCOUNT = "key = ? AND period = ?"
 class SqliteLedger(Ledger):
     """One connection serves all of a process's threads, since SQLite admits one writer at a time anyway."""
 
+    connections = 1
+
     def __init__(self, address: Address) -> None:
         super().__init__(address)
-        self._lock = threading.Lock()
         self._connection: sqlite3.Connection | None = None
         self._file: tuple[int, int] | None = None
         with _registry_lock:
@@ -67,13 +69,13 @@ class SqliteLedger(Ledger):
                 (*account, *limit),
             )
             db.execute("DELETE FROM ledger_waiting WHERE expires_ms <= ?", (now,))
-            ahead = db.execute(
-                f"SELECT nano_usd, tokens FROM ledger_waiting WHERE {_ACCOUNT} "
-                "AND place < coalesce((SELECT place FROM ledger_waiting WHERE id = ?), place + 1)",
+            ahead, *wanted = db.execute(
+                "SELECT count(*), coalesce(sum(nano_usd), 0), coalesce(sum(tokens), 0) FROM ledger_waiting "
+                f"WHERE {_ACCOUNT} AND place < coalesce((SELECT place FROM ledger_waiting WHERE id = ?), place + 1)",
                 (*account, lease.id),
-            ).fetchall()
+            ).fetchone()
             balance = _balance(db, account, now)
-            if room.admits(Tally.sum((balance.spent, balance.held, amount, *(Tally(*row) for row in ahead)))):
+            if room.admits(Tally.sum((balance.spent, balance.held, amount, Tally(*wanted)))):
                 row = (*account, lease.id, now + int(seconds * 1000), *amount)
                 db.execute("INSERT INTO ledger_leases VALUES (?, ?, ?, ?, ?, ?, ?, ?)", row)
                 db.execute("DELETE FROM ledger_waiting WHERE id = ?", (lease.id,))
@@ -83,7 +85,7 @@ class SqliteLedger(Ledger):
                 "SET expires_ms = excluded.expires_ms, nano_usd = excluded.nano_usd, tokens = excluded.tokens",
                 (*account, lease.id, now + int(PLACE_SECONDS * 1000), amount.nano_usd, amount.tokens),
             )
-            return Denial(_balance(db, account, now), len(ahead))
+            return Denial(_balance(db, account, now), ahead)
 
     def renew(self, leases: Collection[Lease], seconds: float) -> None:
         with self._transaction(writes=True) as db:
@@ -118,26 +120,26 @@ class SqliteLedger(Ledger):
         return []
 
     def close(self) -> None:
-        with self._lock:
+        self._turnstile.enter(patience=None)
+        try:
             self._disconnect()
+        finally:
+            self._turnstile.leave()
 
     def __del__(self) -> None:
         self._disconnect()
 
     @contextmanager
     def _transaction(self, *, writes: bool) -> Iterator[sqlite3.Connection]:
-        if not self._lock.acquire(timeout=TIMEOUT_SECONDS):
-            raise StoreUnavailable(self.address, "database is locked")
-        try:
-            db = self._connected(create=writes)
-            with db:
-                db.execute("BEGIN IMMEDIATE" if writes else "BEGIN")
-                yield db
-        except (sqlite3.Error, OverflowError) as error:
-            self._disconnect()
-            raise StoreUnavailable(self.address, error, lasting="locked" not in str(error)) from None
-        finally:
-            self._lock.release()
+        with self._turn():
+            try:
+                db = self._connected(create=writes)
+                with db:
+                    db.execute("BEGIN IMMEDIATE" if writes else "BEGIN")
+                    yield db
+            except (sqlite3.Error, OverflowError) as error:
+                self._disconnect()
+                raise StoreUnavailable(self.address, error, lasting="lock" not in str(error)) from None
 
     def _connected(self, *, create: bool) -> sqlite3.Connection:
         path = self.address.location
@@ -218,20 +220,20 @@ _paused: list[SqliteLedger] = []
 def _before_fork() -> None:
     _registry_lock.acquire()
     for ledger in list(_ledgers):
-        ledger._lock.acquire()
+        ledger._turnstile.enter(patience=None)
         _paused.append(ledger)
         ledger._disconnect()
 
 
 def _after_fork_in_parent() -> None:
     while _paused:
-        _paused.pop()._lock.release()
+        _paused.pop()._turnstile.leave()
     _registry_lock.release()
 
 
 def _after_fork_in_child() -> None:
     while _paused:
-        _paused.pop()._lock = threading.Lock()
+        _paused.pop()._turnstile = Turnstile(SqliteLedger.connections)
     _registry_lock.release()
 
 
