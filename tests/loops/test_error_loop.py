@@ -82,3 +82,20 @@ def test_results_whose_calls_were_trimmed_away_still_count():
 def test_an_executor_that_answers_in_plain_text_counts():
     turns = [block(f"SELECT {name}", "sql") + say("db", "Error executing query: no such table") for name in NAMES]
     assert stop(ErrorLoop(), *turns) == ("error_loop", 10)
+
+
+@pytest.mark.parametrize("error", ["Error 403 (forbidden)", "Failed to connect", "错误：访问被拒绝", "Ошибка доступа"])
+def test_a_tool_may_report_its_failure_in_its_own_words(error):
+    assert stop(ErrorLoop(), *[use("download", error, file=name) for name in NAMES]) == ("error_loop", 10)
+
+
+def test_a_reviewer_who_speaks_before_the_executor_does_not_hide_it():
+    def reviewed(name):
+        code, output = run_code(f"import rain as {name}", "No module", 1)
+        return [code, *say("reviewer", f"The alias {name} suits me."), output]
+
+    assert stop(ErrorLoop(), *map(reviewed, NAMES)) == ("error_loop", 15)
+
+
+def test_a_verdict_on_each_item_is_not_an_error():
+    assert stop(ErrorLoop(), *[use("check_address", "invalid", name=name) for name in NAMES]) is None

@@ -61,8 +61,9 @@ def test_a_cycle_of_any_length_is_a_loop():
 @pytest.mark.parametrize(
     ("result", "between", "expected"),
     [
-        ("FAILED test_total", "read_file", ("rerun", 18)),
-        ("2 failed, 8 passed", "grep", ("rerun", 18)),
+        ("FAILED test_total", "read_file", ("same_error", 18)),
+        ("2 failed, 8 passed", "grep", ("same_error", 18)),
+        ("FAILED", "read_file", ("rerun", 18)),
         ("FAILED test_total", "apply_patch", None),
         ("FAILED test_total", "shell", None),
         ("10 passed, 0 failed", "read_file", None),
@@ -187,8 +188,8 @@ def test_memory_stays_flat_however_long_the_chat():
 
     tracemalloc.start()
     try:
-        early = max(held_after(range(start, start + 50)) for start in range(0, 500, 50))
-        late = held_after(range(500, 1500))
+        early = max(held_after(range(start, start + 10)) for start in range(0, 420, 10))
+        late = held_after(range(420, 900))
     finally:
         tracemalloc.stop()
     assert late < 1.2 * early

@@ -108,3 +108,11 @@ def test_its_settings():
     for name in ("messages", "blanks"):
         with pytest.raises(ValueError, match=f"{name} is 0"):
             Stall(**{name: 0})
+
+
+def test_an_image_adds_something_only_the_first_time():
+    def scan(name):
+        return dialogue([{"type": "image_url", "image_url": {"url": f"data:image/png;base64,{name}"}}], "Upright.")
+
+    assert stop(Stall(), *map(scan, NAMES)) is None
+    assert stop(Stall(), *[scan("same")] * 9) == ("stall", 8)

@@ -130,6 +130,7 @@ def test_volatile_parts_do_not_hide_a_loop(template):
         '{{"id": {n}, "kind": "job"}}',
         "synced up to 2025-03-0{n}T00:00:00",
         "eta 00:00:1{n}",
+        "found pidgin{n}",
         "7f3a{n}c9e-1c2d-4e5f-8a9b-0c1d2e3f4a5b",
         "{n} failed in 0.1{n}s",
     ],

@@ -3,25 +3,28 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from ...core.context import RunContext
+from ...core.message import Result
 from ...core.policy import Check, Policy
 from ...core.settings import Names, as_names, check_count, store
 from ...core.stop import Stop
 from ...core.text import shorten
 from .recent import Recent
-from .results import gist, headline
+from .results import gist, headline, is_failure
 from .rule import Rule, Rules, evidence
 from .steps import Step
 
 _REMEMBERED = 64
+_LONGEST_VERDICT = 7
 
 
 @dataclass(frozen=True, repr=False)
 class ErrorLoop(Policy):
     """Stop when a tool or the code executor gives the same error `repeats` times, whatever the arguments.
 
-    The count starts again when that tool does something new that works, or another tool makes a new edit.
+    The count starts again when that tool works, or when a new call that may have changed something does.
     """
 
     repeats: int | None = 5
@@ -39,26 +42,34 @@ class ErrorLoop(Policy):
         return Rules([SameError(self.repeats)], self.ignore).check
 
 
-@dataclass(frozen=True)
-class _Failure:
-    index: int
+class _Error(NamedTuple):
+    tool: str
+    is_informal: bool
+    """Kept apart, so that a reviewer's remark on a block does not pass for a run of it that worked."""
+    gist: int
+
+
+class _Failure(NamedTuple):
+    message: int
     asked: frozenset[int]
 
 
 class SameError(Rule):
+    """Counts each tool's errors by their gist. A batch counts once, and not at all if the tool also worked in it."""
+
     def __init__(self, repeats: int) -> None:
         self._repeats = repeats
-        self._failures: Recent[tuple[str, int], list[_Failure]] = Recent(_REMEMBERED)
-        self._edits: Recent[frozenset[int], None] = Recent(_REMEMBERED)
+        self._failures: Recent[_Error, list[_Failure]] = Recent(_REMEMBERED)
+        self._changes: Recent[frozenset[int], None] = Recent(_REMEMBERED)
 
     def answered(self, step: Step) -> Stop | None:
-        worked = {result.name for result in step.results if not result.failed}
+        worked = {result.name for result in step.results if not _is_error(result)}
         if worked:
             self._credit(step, worked)
         stop = None
         failed = dict.fromkeys((got.name, got.text) for got in step.results if got.name not in worked)
         for tool, error in dict.fromkeys((tool, gist(text)) for tool, text in failed):
-            key = (tool, hash(error))
+            key = _Error(tool, step.is_informal, hash(error))
             failures = [*self._failures.get(key, ()), _Failure(step.answered_at, step.asked)][-self._repeats :]
             self._failures.put(key, failures)
             if len(failures) == self._repeats:
@@ -69,11 +80,11 @@ class SameError(Rule):
         self._failures.clear()
 
     def _credit(self, step: Step, worked: set[str]) -> None:
-        if "write" in step.purposes:
-            if step.asked not in self._edits:
+        if not step.is_code and not step.purposes <= {"read", "wait"}:
+            if step.asked not in self._changes:
                 self.forget()
-            self._edits.put(step.asked, None)
-        for key in [key for key in self._failures if key[0] in worked]:
+            self._changes.put(step.asked, None)
+        for key in [key for key in self._failures if key.tool in worked and key.is_informal == step.is_informal]:
             # All code is one tool, so other code that works says nothing for a block that fails unchanged.
             tried = {failure.asked for failure in self._failures[key]}
             if not step.is_code or len(tried) > 1 or step.asked in tried:
@@ -81,6 +92,11 @@ class SameError(Rule):
 
     def _stop(self, tool: str, error: str, failures: list[_Failure]) -> Stop:
         pattern = shorten(headline(error), 120)
-        details = evidence("same_error", pattern, self._repeats, (failure.index for failure in failures))
+        details = evidence("same_error", pattern, self._repeats, (failure.message for failure in failures))
         sentence = f"{shorten(tool, 64) or 'a tool'} failed the same way {self._repeats} times: {pattern}"
         return Stop("error_loop", sentence, {**details, "tool": tool})
+
+
+def _is_error(result: Result) -> bool:
+    """A bare "invalid" or "failed" is a checker's verdict on one item, and many items may earn it."""
+    return result.failed or (len(result.text.strip()) > _LONGEST_VERDICT and is_failure(result))

@@ -37,7 +37,8 @@ class Novelty:
 
     def weigh(self, message: Message) -> Worth:
         if message.has_media:
-            return Worth.NEW
+            is_repeat = self._heard.adds_nothing({hash(repr(message.raw.get("content")))})
+            return Worth.REPEAT if is_repeat else Worth.NEW
         text = without_reasoning(message.text).strip() or message.text.strip()
         if not text:
             return Worth.BLANK

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import re
 
+from ...core.message import Result
 from .volatile import steady
 
 _OPENING = 200
@@ -41,6 +42,10 @@ _LINE_NUMBER = re.compile(r"\bline \d+")
 def reads_as_failure(text: str) -> bool:
     """Whether output that no exit code or "Error:" marks as a failure still opens like one."""
     return _FAILURE.match(text, 0, _OPENING) is not None
+
+
+def is_failure(result: Result) -> bool:
+    return result.failed or reads_as_failure(result.text)
 
 
 def says_it_will_pass(error: str) -> bool:

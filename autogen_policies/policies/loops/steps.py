@@ -6,7 +6,7 @@ from collections import deque
 
 from ...core.message import CODE, Call, Message, Result
 from .calls import identity, purpose_of
-from .results import invites_retry, is_under_way, reads_as_failure
+from .results import invites_retry, is_failure, is_under_way, reads_as_failure
 from .volatile import steady
 
 _MOST_AWAITED = 8
@@ -46,7 +46,7 @@ class Step:
 
     @property
     def went_wrong(self) -> bool:
-        return any(result.failed or reads_as_failure(result.text) for result in self.results)
+        return any(map(is_failure, self.results))
 
     @property
     def invites_retry(self) -> bool:

@@ -74,7 +74,7 @@ class Talk:
             or sum(message.speaker == speaker for message in idle) < min(3, limit // 2)
         ):
             return None
-        pattern = " / ".join(dict.fromkeys(shorten(message.text, 40) or "(blank)" for message in idle[-3:]))
+        pattern = " / ".join(dict.fromkeys(map(_quote, idle[-3:])))
         details = evidence("nothing_new", pattern, len(idle), (message.index for message in idle))
         return Stop("stall", f"{len(idle)} messages in a row added nothing: {pattern}", details)
 
@@ -97,6 +97,10 @@ class Talk:
             return None
         sentence = f"{shorten(speaker, 64)} sent {len(blanks)} blank messages that drew no new work"
         return Stop("stall", sentence, evidence("blanks", "(blank)", len(blanks), blanks))
+
+
+def _quote(message: Message) -> str:
+    return shorten(message.text, 40) or ("(media)" if message.has_media else "(blank)")
 
 
 def _is_work(reply: Message) -> bool:

@@ -18,7 +18,7 @@ _VOLATILE = re.compile(
         | 0x[0-9a-f]{{8,16}}
         | (?<=[/\\])tmp[a-z0-9_]{{8}}\b | tmp\.[a-z0-9]{{10}}\b
         | (?:req|msg|call|run|txn|trace)[_-](?=[a-z]{{0,40}}\d)[a-z0-9]{{6,64}}
-        | (?:(?:request|req|trace|span|correlation|message|msg)[ _-]?id|pid|nonce){_ASSIGNED}[\w-]{{1,64}}
+        | (?:(?:request|req|trace|span|correlation|message|msg)[ _-]?id|pid|nonce)(?![a-z]){_ASSIGNED}[\w-]{{1,64}}
         | (?:timestamp|ts|time|now|at){_ASSIGNED}(?:1\d{{9}}(?:\d{{3}})?|\d\d:\d\d:\d\d)(?:\.\d{{1,9}})?(?!\d)
         | (?<=\[)\d\d:\d\d:\d\d(?:[.,]\d{{1,9}})?(?=\])
         | (?:took|elapsed|duration|latency)\w{{0,12}}{_ASSIGNED}\d{{1,9}}(?:\.\d{{1,20}})?
