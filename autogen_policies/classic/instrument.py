@@ -15,10 +15,10 @@ from types import MethodType
 from typing import Any
 
 from ..guarding import background
+from ..guarding.borrow import borrow
 from ..guarding.live_run import Halt
 from . import frame as frames
 from . import internals, model_calls, releases, wiring
-from .borrow import borrow
 from .chat import Chat
 from .internals import Agent
 from .span import Span, conclude

@@ -7,12 +7,12 @@ from contextlib import ExitStack
 from contextvars import ContextVar
 from typing import Any
 
+from ..guarding.borrow import borrow
 from ..guarding.ticket import Ticket
 from ..spend.reports import Report
 from ..spend.requests import ModelCall
 from . import frame as frames
 from . import internals
-from .borrow import borrow
 from .frame import Frame
 from .metered_sdk import MeteredSdk
 

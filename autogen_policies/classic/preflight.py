@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-import difflib
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 
 from ..core.errors import WiringError
 from ..core.message import CODE
+from ..guarding.names import check_names
 from ..guarding.ticket import check_bounded
 from ..spend.requests import ModelCall
 from . import internals
@@ -23,26 +23,16 @@ def check(session: Session, team: Team, entry: Entry) -> None:
     sees_whole_team = entry != "generate_reply" or team.manager is not None
     known = [*team.agents, *session.guard._wired_agents()]
     if sees_whole_team:
-        _check_names("agent", demands.agents, {agent.name for agent in known})
+        check_names("agent", demands.agents, {agent.name for agent in known})
     if sees_whole_team and demands.tools:
-        _check_names("tool", demands.tools, {tool for agent in _reachable(known) for tool in _tools_of(agent)})
+        check_names("tool", demands.tools, {tool for agent in _reachable(known) for tool in _tools_of(agent)})
     if sees_whole_team and (name := session.guard._wrap_up):
-        _check_names("agent", {name: f"wrap_up={name!r}"}, {agent.name for agent in known})
+        check_names("agent", {name: f"wrap_up={name!r}"}, {agent.name for agent in known})
         if (agent := team.named(name)) is not None and getattr(agent, "client", None) is None:
             raise WiringError(f"wrap_up={name!r} names an agent with no model; name one that has an llm_config")
     if demands.metering:
         for agent in _reachable(team.agents):
             _check_models(session, agent)
-
-
-def _check_names(kind: str, wanted: Mapping[str, object], known: Collection[str]) -> None:
-    for name, policy in wanted.items():
-        if name not in known:
-            close = difflib.get_close_matches(name, known, 1)
-            listing = f"its {kind}s are {', '.join(sorted(known))}" if known else f"it has no {kind}s"
-            cure = f"did you mean {close[0]!r}?" if close else listing
-            subject = policy if isinstance(policy, str) else repr(policy)
-            raise WiringError(f"{subject} could never act: this chat has no {kind} named {name!r}; {cure}")
 
 
 def _check_models(session: Session, agent: Agent) -> None:

@@ -9,10 +9,10 @@ from typing import Any
 from ..core.errors import WiringError
 from ..guarding import background
 from ..guarding.base import BaseGuard, record_exception
+from ..guarding.borrow import borrow
 from ..guarding.live_run import Halt
 from . import frame as frames
 from . import internals, preflight, wiring
-from .borrow import borrow
 from .chat import Chat, Entry, Role
 from .frame import Frame
 from .internals import Agent

@@ -11,10 +11,10 @@ from ..core.code import fenced_blocks
 from ..core.reader import INTERRUPTED, NOT_RUN
 from ..core.stop import Stop
 from ..core.text import text_of
+from ..guarding.borrow import borrow
 from ..guarding.live_run import Halt
 from . import frame as frames
 from . import internals, people, tools, wiring
-from .borrow import borrow
 from .chat import NO_REPLY, Chat, reply_cap
 from .frame import Frame
 from .internals import Agent
