@@ -171,6 +171,8 @@ def record(scenes, logger_type):
         ScriptedModel() as model,
         mock.patch.dict(os.environ, OPENAI_BASE_URL=model.base_url),
         contextlib.redirect_stdout(printed),
+        # AG2 0.14 prints through this logger, which keeps the first stdout that it meets.
+        mock.patch.object(logging.getLogger("ag2.event.processor"), "handlers", []),
     ):
         autogen.runtime_logging.start(logger_type=logger_type, config={"dbname": log.name, "filename": log.name})
         try:
