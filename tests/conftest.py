@@ -12,6 +12,19 @@ SHARED = Path(__file__).parents[2] / "shared"
 os.environ.setdefault("AUTOGEN_USE_DOCKER", "0")
 
 
+@pytest.fixture(scope="session", autouse=True)
+def _one_certificate(tmp_path_factory):
+    """Every agent's HTTP client parses the whole CA bundle, which would take most of the suite's time."""
+    import certifi
+
+    end = "-----END CERTIFICATE-----\n"
+    path = tmp_path_factory.mktemp("tls") / "one.pem"
+    path.write_text(Path(certifi.where()).read_text(encoding="utf-8").partition(end)[0] + end, encoding="utf-8")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("SSL_CERT_FILE", str(path))
+        yield
+
+
 @pytest.fixture(autouse=True)
 def _isolated(monkeypatch, tmp_path):
     """No prompt on stdin, and no tiktoken encoding unless a test asks for one."""
@@ -48,3 +61,30 @@ def rig(request, model):
 def either(request, model):
     """The same, sync and async, for tests that do their own wiring."""
     return Rig(model, is_async=request.param == "async", attaches=True)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item):
+    """CI has everything that a test can need, so a skip there means that something is broken."""
+    report = yield
+    return _failed_if_skipped_in_ci(report)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_make_collect_report(collector):
+    report = yield
+    return _failed_if_skipped_in_ci(report)
+
+
+def _failed_if_skipped_in_ci(report):
+    if report.skipped and os.environ.get("REQUIRE_ALL_TESTS") and not hasattr(report, "wasxfail"):
+        report.outcome, report.longrepr = "failed", f"skipped although REQUIRE_ALL_TESTS is set: {report.longrepr[2]}"
+    return report
+
+
+def pytest_addoption(parser):
+    parser.addoption("--real-model", metavar="URL", help="also test against this OpenAI-compatible server")
+
+
+def pytest_ignore_collect(collection_path, config):
+    return True if collection_path.name == "test_real_model.py" and not config.getoption("--real-model") else None

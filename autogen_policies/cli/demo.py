@@ -52,7 +52,7 @@ def demo(model: str | None, base_url: str | None, as_json: bool) -> None:
     with progress("Running the chats", len(SCENARIOS)) as advance:
         for scenario in SCENARIOS:
             with _autogen_silenced():
-                results.append((scenario, *(_run(scenario, guarded, real) for guarded in (False, True))))
+                results.append((scenario, _run(scenario, False, real), _run(scenario, True, real)))
             advance(1)
     if as_json:
         print_json(

@@ -68,6 +68,7 @@ class Run:
         self.nudges: list[Nudge] = []
         self.last: Message | None = None
         self._live = live
+        self._bare_signal: Message | None = None
         self._lock = threading.Lock()
         self._requested: tuple[Status, Stop] | None = None
         self._watched: list[Reason] = []
@@ -86,7 +87,7 @@ class Run:
         message = self.last = self.reader.read(raw, len(transcript.messages) - 1, cut_short)
         if self.verdict is None:
             self._judge(message, self._tree.leaves)
-        transcript.note(message)
+        transcript.note(message, message is self._bare_signal)
         if self._live:
             self.checkpoint()
         return message
@@ -194,6 +195,7 @@ class Run:
             return self.transcript.last_substance()
         answer = without_reasoning(message.text).strip() if stop.answer is None else stop.answer
         if answer == "" and message.kind != "result":
+            self._bare_signal = message
             return self.transcript.last_substance(message.speaker)
         return answer
 

@@ -6,7 +6,8 @@ import json
 import re
 from collections.abc import Mapping
 
-_REASONING_TAG = re.compile(r"<(/?)(?:think|thinking|reasoning)>", re.IGNORECASE)
+# A tag that closes a quotation or a code span is being talked about.
+_REASONING_TAG = re.compile(r"<(/?)(?:think|thinking|reasoning)>(?!(?:`(?!`)|[\"'][\s.,)]))", re.IGNORECASE)
 
 
 def text_of(content: object) -> str:

@@ -28,10 +28,10 @@ class Transcript:
                 kept[key] = _copied(value, _DEEPEST_COPY)
         self.messages.append(kept)
 
-    def note(self, message: Message) -> None:
+    def note(self, message: Message, is_bare_signal: bool = False) -> None:
         if message.kind == "reply":
             self.turns += 1
-            if text := without_reasoning(message.text).strip():
+            if not is_bare_signal and (text := without_reasoning(message.text).strip()):
                 self._last_reply = self._last_reply_of[message.speaker] = text
         elif message.results and not message.text.isspace():
             self._last_output = message.text or self._last_output

@@ -99,7 +99,8 @@ class _All:
 
     def weigh(self, fired: Fired) -> Firing | None:
         now = [member.weigh(fired) for member in self._members]
-        self.latest = [new or old for new, old in zip(now, self.latest, strict=True)]
+        pairs = zip(now, self.latest, strict=True)
+        self.latest = [_strongest([new, old]) if new and old else new or old for new, old in pairs]
         firings = [firing for firing in self.latest if firing]
         if not any(now) or len(firings) < len(self._members):
             return None

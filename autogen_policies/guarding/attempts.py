@@ -9,6 +9,8 @@ from ..spend.requests import ModelCall
 from .ticket import Ticket
 
 _NEVER_SENT = frozenset({"ConnectError", "ConnectTimeout", "PoolTimeout", "UnsupportedProtocol"})
+_FIRST_WAIT_SECONDS = 0.5
+_LONGEST_WAIT_SECONDS = 8
 _LONGEST_RETRY_AFTER = 60
 
 
@@ -48,7 +50,8 @@ class Attempts:
                 continue
             if 0 < seconds <= _LONGEST_RETRY_AFTER:
                 return seconds
-        return float(min(0.25 * 2**self._retries, 8) * (1 - random.SystemRandom().random() / 4))
+        backoff = min(_FIRST_WAIT_SECONDS * 2.0 ** min(self._retries - 1, 32), _LONGEST_WAIT_SECONDS)
+        return backoff * random.SystemRandom().uniform(0.75, 1)
 
 
 def _is_transient(error: Any) -> bool:

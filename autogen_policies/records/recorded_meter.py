@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Mapping, Sequence
+from decimal import Decimal
 from typing import Any
 
 from ..core.code import exit_code
@@ -51,20 +53,25 @@ class RecordedMeter:
             return
         is_task, self._has_task = not self._has_task, True
         usage = raw.get("usage")
+        calls, usd = 1, None
         if usage is not None:
             prompt, completion = _reported(usage, index)
             if not prompt and not completion:
                 return
+            if len(usage) > 2:
+                calls, usd = _calls_and_cost(usage)
         elif is_task or not _was_written_by_a_model(raw):
             return
         else:
             prompt = self._tokens_before(index)
             completion = self._tokens_before(index + 1) - prompt - _TOKENS_AROUND_A_MESSAGE
         model = raw.get("model") or self._model
-        tariff = self._prices.find(str(model)) if model else None
-        if model and self._priced and tariff is None:
-            raise unpriced(model)
-        amount = Amount(prompt, completion, 1, tariff.rates(prompt).cost(prompt, completion) if tariff else None)
+        if model and usd is None:
+            if tariff := self._prices.find(str(model)):
+                usd = tariff.rates(prompt).cost(prompt, completion)
+            elif self._priced:
+                raise unpriced(model)
+        amount = Amount(prompt, completion, calls, usd)
         self._total = self._total.plus(amount)
         self._charges.append(Charge(index, str(raw.get("name") or role), str(model or ""), amount, usage is None))
 
@@ -85,6 +92,13 @@ def _reported(usage: object, index: int) -> tuple[int, int]:
         if named and type(prompt) is int and type(completion) is int and prompt >= 0 and completion >= 0:
             return prompt, completion
     raise ValueError(f"the usage of message {index} is {usage!r}; give prompt_tokens and completion_tokens as ints")
+
+
+def _calls_and_cost(usage: Mapping[str, Any]) -> tuple[int, Decimal | None]:
+    """An imported message sums up every call behind it, such as the selection of its speaker."""
+    calls, usd = usage.get("calls"), usage.get("usd")
+    is_cost = isinstance(usd, int | float) and 0 <= usd < math.inf
+    return calls if type(calls) is int and calls > 0 else 1, Decimal(str(float(usd or 0))) if is_cost else None
 
 
 def _was_written_by_a_model(raw: Mapping[str, Any]) -> bool:

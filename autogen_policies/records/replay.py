@@ -40,6 +40,8 @@ def replay(
             if run.verdict:
                 break
         run.observe(raw)
+        if "handoff" in raw:  # AgentChat names the next speaker in the message, which may be the last.
+            run.before_turn(str(raw["handoff"]))
         if run.verdict:
             break
     else:

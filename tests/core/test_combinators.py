@@ -122,3 +122,14 @@ def test_bare_a_tools_output_is_still_no_signal():
 def test_any_other_policy_called_bare_names_the_cure(policy):
     with pytest.raises(WiringError, match=r"Guard\("):
         policy(say("critic", "APPROVE"))
+
+
+def test_under_and_a_later_fuse_does_not_undo_a_success():
+    outcome = replay(CHAT, (APPROVED | MaxTurns(5)) & MaxTurns(6))
+    assert (outcome.status, outcome.answer) == ("success", "Good.")
+
+
+def test_a_bare_stop_word_is_no_substance_to_fall_back_on():
+    chat = talk("It is 144.", "Check it.", "TERMINATE", "Sure?", "TERMINATE")
+    outcome = replay(chat, Keyword() & MaxTurns(5))
+    assert (outcome.answer, outcome.partial) == ("It is 144.", "Sure?")

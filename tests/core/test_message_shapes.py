@@ -125,3 +125,10 @@ def test_malformed_messages_are_read_and_left_as_they_were(chat):
     outcome = replay(chat, (Keyword() | JsonDone() | Loop() | ToolFailed()).watch())
     assert outcome.messages == chat == original
     assert outcome.usage.calls <= len(chat)
+
+
+@pytest.mark.parametrize(
+    "text", ["Strip the `<think>` tag.", "Split on `</think>` first.", 'Look for "<think>" there.']
+)
+def test_a_quoted_reasoning_tag_is_text(text):
+    assert replay(talk(f"{text}\nTERMINATE"), Keyword()).answer == text
