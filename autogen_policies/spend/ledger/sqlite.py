@@ -152,7 +152,7 @@ class SqliteLedger(Ledger):
         if not os.path.isdir(folder := os.path.dirname(path)):
             raise StoreUnavailable(self.address, f"the folder {folder} does not exist", lasting=True)
         uri = f"{Path(path).as_uri()}?mode={'rwc' if create else 'rw'}"
-        db = sqlite3.connect(uri, TIMEOUT_SECONDS, uri=True, isolation_level=None, check_same_thread=False)
+        db = sqlite3.connect(uri, timeout=TIMEOUT_SECONDS, uri=True, isolation_level=None, check_same_thread=False)
         try:
             self._prepare(db, create=create)
         except BaseException:
