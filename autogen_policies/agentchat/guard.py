@@ -1,0 +1,112 @@
+"""`TeamGuard`: a policy, wired into an AgentChat team."""
+
+from __future__ import annotations
+
+import os
+import weakref
+from collections.abc import Callable, Mapping
+from functools import cached_property
+from typing import Any, NoReturn
+
+from autogen_agentchat.base import TerminationCondition
+from autogen_agentchat.teams import BaseGroupChat
+from autogen_core.models import ChatCompletionClient
+
+from ..core.errors import WiringError
+from ..core.outcome import Outcome
+from ..core.policy import Policy
+from ..core.run import Run
+from ..core.usage import LiveMeter
+from ..guarding.base import BaseGuard
+from ..spend.prices import Prices
+from . import internals
+from .client import GuardedClient
+from .condition import GuardCondition
+from .span import GuardedRunStream
+
+
+class TeamGuard(BaseGuard):
+    """Ends the runs of AgentChat teams by `policy`, and says why in `outcome`.
+
+    Wrap each model client in `client(...)`, pass `condition` as `termination_condition`, and `attach` the team.
+    The options are those of `Guard`, except `wrap_up`.
+    """
+
+    def __init__(
+        self,
+        policy: Policy,
+        *,
+        tags: Mapping[str, Any] | None = None,
+        log: str | os.PathLike[str] | None = None,
+        log_messages: bool = False,
+        on_stop: Callable[[Outcome], object] | None = None,
+        raises: bool = False,
+        prices: Prices | None = None,
+        **others: NoReturn,
+    ) -> None:
+        if "wrap_up" in others:
+            raise TypeError(
+                "TeamGuard has no wrap_up=, because a team gives no turn after it has stopped; "
+                "after a fuse, read outcome.partial or run an agent on result.messages"
+            )
+        if others:
+            raise TypeError(f"TeamGuard() got an unexpected keyword argument {next(iter(others))!r}")
+        super().__init__(
+            policy, tags=tags, log=log, log_messages=log_messages, on_stop=on_stop, raises=raises, prices=prices
+        )
+        self._condition = GuardCondition(self)
+        self._teams: weakref.WeakSet[BaseGroupChat] = weakref.WeakSet()
+        self._has_wrapped_a_client = False
+
+    @property
+    def condition(self) -> TerminationCondition:
+        """For `termination_condition=`, alone or joined to AgentChat's own. The team must be attached too."""
+        return self._condition
+
+    def client(self, client: ChatCompletionClient) -> ChatCompletionClient:
+        """`client`, with its calls metered and capped, and those of its tool calls that loop refused."""
+        if not isinstance(client, ChatCompletionClient):
+            raise TypeError(f"client takes a ChatCompletionClient, not {type(client).__name__}")
+        self._has_wrapped_a_client = True
+        return GuardedClient(client, self._check_call_outside_a_run)
+
+    def attach(self, team: BaseGroupChat) -> TeamGuard:
+        """Guard each `run` and `run_stream` of `team`. Its own conditions and `max_turns` still apply."""
+        if not isinstance(team, BaseGroupChat):
+            raise TypeError(
+                f"attach takes an AgentChat team, not {type(team).__name__}; put a lone agent in a "
+                "RoundRobinGroupChat([agent]), and use Guard for classic AutoGen"
+            )
+        internals.require_team_state(team)
+        for condition, _ in internals.conditions(team):
+            if isinstance(condition, BaseGuard | Policy):
+                raise WiringError(f"termination_condition is {condition!r}; pass guard.condition")
+        with self._lock:
+            attached = vars(team).get("run_stream")
+            if not isinstance(attached, GuardedRunStream):
+                vars(team)["run_stream"] = GuardedRunStream(self, team)
+                self._teams.add(team)
+            elif attached.guard is not self:
+                raise WiringError(f"this team has a guard, {attached.guard!r}; detach it, or join the policies with |")
+        return self
+
+    def detach(self) -> None:
+        """Undo every `attach`."""
+        with self._lock:
+            for team in list(self._teams):
+                attached = vars(team).get("run_stream")
+                if isinstance(attached, GuardedRunStream):
+                    del vars(team)["run_stream"]
+                    vars(team).update({"run_stream": attached.own} if attached.own else {})
+            self._teams.clear()
+
+    @cached_property
+    def _has_a_budget(self) -> bool:
+        return Run(self.policy, meter=LiveMeter(), live=False).demands.metering
+
+    def _check_call_outside_a_run(self) -> None:
+        if self._has_a_budget:
+            raise WiringError(
+                f"{self.policy!r} has a budget, and this model call is part of no run that it could be charged to; "
+                "call guard.attach(team) and run the team, or make the call with the client that you wrapped"
+            )

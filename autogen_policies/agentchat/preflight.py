@@ -1,0 +1,118 @@
+"""Checks at the start of a run, so that a policy that cannot work raises before money is spent."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+import openai
+from autogen_agentchat.agents import AssistantAgent, CodeExecutorAgent, SocietyOfMindAgent, UserProxyAgent
+from autogen_agentchat.base import ChatAgent
+from autogen_agentchat.messages import HandoffMessage
+from autogen_core.models import ChatCompletionClient
+from autogen_core.tools import BaseTool, Workbench
+
+from ..core.errors import WiringError
+from ..core.message import CODE
+from ..guarding import background
+from ..guarding.names import check_names
+from ..guarding.ticket import check_bounded
+from ..policies.speakers import Handoff
+from . import internals
+from .client import GuardedClient
+from .model_calls import describe
+from .roster import Roster, clients_of, held_by, speakers_of
+from .session import Session
+
+_KNOWN_AGENTS = (AssistantAgent, CodeExecutorAgent, SocietyOfMindAgent, UserProxyAgent)
+
+
+async def check(session: Session, roster: Roster) -> None:
+    demands = session.run.demands
+    if session.shares_decision and (demands.spend_limits or demands.time_limits):
+        raise WiringError(
+            f"{session.guard.policy!r} cannot hold a cap on money or time while guard.condition waits for another "
+            "under &; join the conditions with | instead"
+        )
+    _check_agents(session)
+    # An agent of the user's own class may keep its tools anywhere.
+    if demands.tools and all(isinstance(agent, _KNOWN_AGENTS) for agent in roster.turn_takers):
+        check_names("tool", demands.tools, await _tools(roster))
+    await check_clients(session, roster)
+
+
+async def check_clients(session: Session, roster: Roster) -> None:
+    if session.run.demands.metering:
+        _check_wrapped(session, roster)
+        # The first look at the prices loads them.
+        await background.off_loop(lambda: _check_models(session, roster))
+
+
+def _check_agents(session: Session) -> None:
+    speakers = list(speakers_of(session.team))
+    known = {internals.manager_name(session.team), *(agent.name for agent in speakers)}
+    # A handoff may leave the team, and only an AssistantAgent declares where to.
+    targets = {handoff.target for agent in speakers for handoff in internals.handoffs(agent).values()}
+    any_target = any(
+        HandoffMessage in agent.produced_message_types and not isinstance(agent, AssistantAgent | UserProxyAgent)
+        for agent in speakers
+    )
+    for name, policy in session.run.demands.agents.items():
+        if not isinstance(policy, Handoff):
+            check_names("agent", {name: policy}, known)
+        elif not any_target:
+            check_names("agent", {name: policy}, known | targets)
+
+
+async def _tools(roster: Roster) -> set[str]:
+    names: set[str] = set()
+    for part in roster.parts:
+        if isinstance(part, Workbench):
+            names.update(tool["name"] for tool in await part.list_tools())
+        elif isinstance(part, BaseTool):
+            names.add(part.name)
+        elif isinstance(part, CodeExecutorAgent):
+            names.add(CODE)
+        elif isinstance(part, AssistantAgent):
+            names.update(internals.handoffs(part))
+    return names
+
+
+def _check_wrapped(session: Session, roster: Roster) -> None:
+    for owner in roster.parts:
+        if isinstance(owner, ChatCompletionClient):
+            continue
+        if any(not _is_wrapped(client) for client in clients_of(owner)):
+            raise WiringError(
+                f"{session.guard.policy!r} has a budget, and the model client of {getattr(owner, 'name', owner)} "
+                "is not wrapped; pass model_client=guard.client(...) there"
+            )
+        if isinstance(owner, ChatAgent) and any(isinstance(part, openai.AsyncOpenAI) for part in held_by(owner)):
+            raise WiringError(
+                f"{owner.name} calls OpenAI without a model client, so a budget cannot see its calls; "
+                "use an AssistantAgent, or limit the run with MaxTurns and Timeout instead"
+            )
+    if not roster.clients and not session.guard._has_wrapped_a_client:
+        raise WiringError(
+            f"{session.guard.policy!r} has a budget, and no model client to meter; "
+            "pass model_client=guard.client(...) to every agent that has a model"
+        )
+
+
+def _is_wrapped(client: ChatCompletionClient) -> bool:
+    inner = clients_of(client)
+    return isinstance(client, GuardedClient) or (bool(inner) and all(map(_is_wrapped, inner)))
+
+
+def _check_models(session: Session, roster: Roster) -> None:
+    for owner in roster.parts:
+        if not isinstance(owner, ChatCompletionClient):
+            for client in _providers(owner):
+                call = describe(str(getattr(owner, "name", owner)), client)
+                session.till.rates(call, 0)
+                if session.till.limits_output:
+                    check_bounded(call, session.till.max_output)
+
+
+def _providers(owner: object) -> Iterator[ChatCompletionClient]:
+    for client in clients_of(owner):
+        yield from _providers(client) if clients_of(client) else (client,)
