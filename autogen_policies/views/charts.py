@@ -1,16 +1,16 @@
-"""Bars, tiles and plots. Positions are percentages and labels are HTML, so a narrow plot keeps its text legible."""
+"""Bars, tiles, tables and plots. A plot's labels are HTML, so that they stay legible when it is narrow."""
 
 from __future__ import annotations
 
 import math
 from collections.abc import Iterable
 
-from .markup import Content, Html, div, span
+from .markup import Content, Html, div, element, span
 
 
-def section(heading: str, aside: str | None, *content: Content, classes: str = "section") -> Html:
+def section(heading: str, aside: Content, *content: Content, classes: str = "section") -> Html:
     title = span("", heading, role="heading", aria_level="2")
-    return div(classes, div("heading", title, span("soft", aside) if aside else None), *content)
+    return div(classes, div("heading", title, div("soft", aside) if aside else None), *content)
 
 
 def bar(parts: Iterable[tuple[str, float]]) -> Html:
@@ -23,6 +23,13 @@ def tile(label: str, value: str, aside: str | None = None, *below: Content) -> H
     return div(
         "tile", div("soft", label), div("row", span("value", value), span("soft", aside) if aside else None), below
     )
+
+
+def table(headings: Iterable[str], rows: Iterable[Iterable[Content]]) -> Html:
+    """The first column is a label, and the others are figures."""
+    head = element("thead", "", element("tr", "", (element("th", "soft", heading) for heading in headings)))
+    body = element("tbody", "", (element("tr", "", (element("td", "", cell) for cell in row)) for row in rows))
+    return div("scroll", element("table", "table", head, body))
 
 
 def ticks(top: float, most: int, *, whole: bool) -> list[float]:
@@ -40,6 +47,11 @@ def compact(measure: str, value: float) -> str:
         return f"${dollars}.{cents:0<2}" if cents else f"${dollars}"
     size, suffix = (1e6, "M") if value >= 1e6 else (1e3, "k") if value >= 1e4 else (1, "")
     return f"{value / size:,g}{suffix}"
+
+
+def limit_text(measure: str, limit: float) -> str:
+    """A limit as it was set: never rounded, and with no idle zeros."""
+    return compact(measure, limit) if measure == "usd" else f"{limit:,.12g}"
 
 
 def plot(x: tuple[str, float], y: tuple[str, float], description: str, *content: Content) -> Html:

@@ -39,7 +39,7 @@ Case = Literal["premature stop", "approved", "bounded failure", "runaway", "igno
 
 
 @dataclass(frozen=True)
-class Finding:
+class Trial:
     """`messages` leaves out the task, so that the last of them is message number `messages`."""
 
     case: Case
@@ -97,10 +97,10 @@ class Experiment:
             chat.append(_reply("critic", self._review(number), CRITIC_TOKENS))
         return chat
 
-    def run(self) -> Finding:
+    def run(self) -> Trial:
         policy = self.policy
         outcome = replay(self.messages(), MaxTurns(None) if policy is None else policy)
-        return Finding(*self._judge(outcome), outcome.turns, outcome.usage.tokens, outcome)
+        return Trial(*self._judge(outcome), outcome.turns, outcome.usage.tokens, outcome)
 
     def _review(self, number: int) -> str:
         if self.approves_at is not None and number >= self.approves_at:

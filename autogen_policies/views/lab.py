@@ -60,23 +60,21 @@ class Lab:
     @property
     def outcome(self) -> Outcome:
         """The outcome under the controls as they now stand."""
-        return self._finding.outcome
+        return self._trial.outcome
 
     def _recompute(self) -> None:
         experiment = Experiment(**{name: control.value for name, control in self._controls.items()})
-        finding = self._finding = experiment.run()
+        trial = self._trial = experiment.run()
         self._controls["matching"].disabled = not experiment.stop_on_approve
-        policy = span("code soft", "no policy") if experiment.policy is None else policy_line(finding.outcome)
-        lines = div("", finding.lesson), div("", policy)
-        self._deck.load(
-            finding.outcome, banner(_COLOURS[finding.case], finding.title, span("pill", finding.cost), lines)
-        )
+        policy = span("code soft", "no policy") if experiment.policy is None else policy_line(trial.outcome)
+        lines = div("", trial.lesson), div("", policy)
+        self._deck.load(trial.outcome, banner(_COLOURS[trial.case], trial.title, span("pill", trial.cost), lines))
 
     def _repr_mimebundle_(self, **options: Any) -> dict[str, Any]:
         return {**self._deck.widget._repr_mimebundle_(**options), "text/plain": repr(self)}
 
     def __repr__(self) -> str:
-        return f"<Lab {self._finding}>"
+        return f"<Lab {self._trial}>"
 
 
 def _controls(preset: Experiment) -> dict[str, Any]:
@@ -106,4 +104,4 @@ def _controls(preset: Experiment) -> dict[str, Any]:
 
 def _group(title: str, controls: list[Any]) -> Any:
     widgets = ipywidgets()
-    return widgets.VBox([widgets.HTML(root(div("speaker", title))), *controls], layout={"flex": "1 1 200px"})
+    return widgets.VBox([widgets.HTML(root(div("strong", title))), *controls], layout={"flex": "1 1 200px"})

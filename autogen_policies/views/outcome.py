@@ -40,7 +40,7 @@ def outcome_html(outcome: Outcome) -> Html:
 def verdict(outcome: Outcome, *more: Content) -> Html:
     reason = outcome.reason
     sentence = shorten(without_passwords(reason.sentence), 400)
-    why = (span("code speaker", reason.code), f"at message {reason.index:,}: {sentence}")
+    why = (span("code strong", reason.code), f"at message {reason.index:,}: {sentence}")
     tags = [shorten(f"{tag}={text_of(value)}") for tag, value in list(outcome.tags.items())[:_MOST_TAGS]]
     return banner(
         outcome.status,

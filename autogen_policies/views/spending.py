@@ -5,7 +5,7 @@ from __future__ import annotations
 from ..cli.figures import figure, name
 from ..core.text import counted, shorten
 from ..core.usage import Usage
-from .charts import bar, compact, plot, section, tile
+from .charts import bar, limit_text, plot, section, tile
 from .markup import Html, div, element, join, span
 from .story import Story
 
@@ -63,9 +63,9 @@ def curve(story: Story, until: int | None = None) -> Html:
     )
     drawn = [element("svg", "", lines, viewBox="0 0 100 100", preserveAspectRatio="none")]
     if limit is not None and limit_fits:
-        drawn.append(div("limit level ink", f"limit {_cap(unit, limit)}", style=f"bottom:{limit / height:.2%}"))
+        drawn.append(div("limit level ink", f"limit {limit_text(unit, limit)}", style=f"bottom:{limit / height:.2%}"))
     elif limit is not None:
-        drawn.append(div("limit beyond ink", f"↑ limit {_cap(unit, limit)}"))
+        drawn.append(div("limit beyond ink", f"↑ limit {limit_text(unit, limit)}, off the chart"))
     if story.last < _MOST_DOTS:
         drawn += (dot(index, "") for index in range(1, until + 1) if index != here)
     is_stop = here == story.outcome.reason.index
@@ -75,6 +75,7 @@ def curve(story: Story, until: int | None = None) -> Html:
         f"{name(unit).capitalize()} so far",
         "by message",
         plot(("messages", width), (unit, height), description, drawn),
+        classes="section chart",
     )
 
 
@@ -92,7 +93,7 @@ def by_agent(story: Story) -> Html:
             "spender",
             div(
                 "row",
-                span(f"speaker ink {colour}", label),
+                span(f"strong ink {colour}", label),
                 span("soft", counted(own.calls, "call")),
                 span("end", figure(unit, getattr(own, unit))),
             ),
@@ -105,20 +106,18 @@ def by_agent(story: Story) -> Html:
 
 def _total(story: Story, measure: str, value: float | None) -> Html:
     if value is None:
-        return tile("Cost", "unknown", "no price")
+        return tile("Cost", "no price")
     label, cap = _label(story, measure), story.caps.get(measure)
     if cap is None:
         return tile(label, figure(measure, value))
-    return tile(
-        label, figure(measure, value), f"of {_cap(measure, cap)}", bar([("fuse" if value >= cap else "", value / cap)])
-    )
+    reason = story.outcome.reason
+    # A hard budget stops the run before it is reached.
+    has_blown = value >= cap or (reason.code == "budget" and reason.details.get("unit") == measure)
+    meter = bar([("fuse" if has_blown else "", value / cap)])
+    return tile(label, figure(measure, value), f"of {limit_text(measure, cap)}", meter)
 
 
 def _label(story: Story, measure: str) -> str:
     label = "Model calls" if measure == "calls" else name(measure).capitalize()
     is_estimate = story.outcome.usage.estimated and (measure == "usd" or measure.endswith("tokens"))
     return f"{label}, estimated" if is_estimate else label
-
-
-def _cap(measure: str, limit: float) -> str:
-    return compact(measure, limit) if measure in ("usd", "seconds") else figure(measure, limit)

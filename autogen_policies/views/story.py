@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from itertools import accumulate
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from ..core.message import Message
 from ..core.outcome import Outcome
@@ -45,7 +45,7 @@ class Story:
             for reason in reasons:
                 self.findings.setdefault(reason.index, []).append(Finding(effect, reason))
                 self.repeated.update(_repeated(reason))
-        names = [message.speaker for message in self.messages if not is_system(message)]
+        names = [message.speaker for message in self.messages if not is_system(message.raw)]
         self._places = {name: place for place, name in enumerate(dict.fromkeys([*names, *outcome.usage.by_agent]))}
 
     @property
@@ -68,14 +68,15 @@ class Story:
         return f"agent{(place - 1) % _AGENT_COLOURS + 1 if place else 0}"
 
 
-def is_system(message: Message) -> bool:
-    return message.raw.get("role") in ("system", "developer")
+def is_system(raw: Mapping[str, Any]) -> bool:
+    return raw.get("role") in ("system", "developer")
 
 
 def _read(outcome: Outcome) -> Iterator[Message]:
     reader = Reader(runs_code=False)
     for index, raw in enumerate(outcome.messages):
-        yield (Reader() if raw.get("role") in ("system", "developer") else reader).read(raw, index)
+        # A system message is read apart, or it would pass for the task.
+        yield (Reader() if is_system(raw) else reader).read(raw, index)
 
 
 def _repeated(reason: Reason) -> list[int]:

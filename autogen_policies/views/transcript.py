@@ -57,6 +57,8 @@ def text_block(text: str, classes: str = "") -> Html:
     preview = "\n".join(text[:_PREVIEW_CHARACTERS].split("\n")[:_PREVIEW_LINES])
     if len(text) - len(preview) < 80 and text.count("\n") < _PREVIEW_LINES + 2:
         return div(f"text {classes}", text)
+    if len(preview) == _PREVIEW_CHARACTERS and " " in preview[-30:]:
+        preview = preview.rpartition(" ")[0]
     left_out = len(text) - _MOST_CHARACTERS
     if left_out > 0:  # The end is where a stop word or an error stands.
         half = _MOST_CHARACTERS // 2
@@ -75,14 +77,14 @@ def _message(story: Story, message: Message) -> Html:
         look = f"marked stop {story.outcome.status}"
     else:
         look = "marked fuse" if message.index in story.repeated else "marked plain" if findings else ""
-    speaker = span(f"speaker ink {story.colour(message.speaker)}", shorten(message.speaker, 60) or "unnamed")
+    speaker = span(f"strong ink {story.colour(message.speaker)}", shorten(message.speaker, 60) or "unnamed")
     header = div("row", speaker, _labels(story, message), _cost(story, message.index))
     notes = (_note(story, finding) for finding in findings)
     return div(f"message {look}", div("number soft", str(message.index)), div("", header, _body(message), notes))
 
 
 def _labels(story: Story, message: Message) -> Iterator[Html]:
-    if message.kind != "reply" and not is_system(message):
+    if message.kind != "reply" and not is_system(message.raw):
         yield span("soft", message.kind)
     if message.calls:
         yield span("soft", "calls")
@@ -122,4 +124,4 @@ def _note(story: Story, finding: Finding) -> Html:
     has_ended = finding.effect == "stop" and story.outcome.status == "ended"
     effect = "Ended here" if has_ended else _EFFECTS[finding.effect]
     sentence = shorten(without_passwords(finding.reason.sentence), 400)
-    return div("note", span("speaker ink", f"{effect}:"), sentence)
+    return div("note", span("strong ink", f"{effect}:"), sentence)

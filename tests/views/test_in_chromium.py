@@ -1,0 +1,77 @@
+"""An outcome and the report, opened in headless Chromium."""
+
+from dataclasses import replace
+
+import pytest
+
+from autogen_policies import Budget, Keyword, MaxTurns, Reason, replay
+from tests.records.logs import outcome, run_cli, write_log
+from tests.views.helpers import MARKUP, chat_of, looping_chat, said
+
+
+def outcome_page(folder, text, length=3):
+    messages = [*chat_of(length), *looping_chat(text, text, text)[1:3], said(text, f"{text} DONE")]
+    ended = replace(replay(messages, Keyword("DONE", mode="suffix") | Budget(usd=9), model="gpt-4o"), tags={text: text})
+    path = folder / "outcome.html"
+    path.write_text(
+        f'<!doctype html><meta charset="utf-8"><link rel="icon" href="data:,">{ended._repr_html_()}', "utf-8"
+    )
+    return path
+
+
+def report_page(folder, text, length=3):
+    fields = {"policy": Keyword(text) | MaxTurns(9), "watched": (Reason(text, 1, text, text),)}
+    runs = [outcome(text, turns=run % 9, tags={text: f"{text}{run % 2}"}, **fields) for run in range(length)]
+    path = folder / "report.html"
+    run_cli("report", write_log(folder / "runs.jsonl", runs), "--by", text, "--html", path)
+    return path
+
+
+@pytest.fixture
+def page(browser):
+    with browser.new_context() as context:
+        yield context.new_page()
+
+
+@pytest.mark.parametrize("write", [outcome_page, report_page])
+def test_markup_shows_as_text_and_nothing_is_requested(page, tmp_path, write):
+    path = write(tmp_path, MARKUP)
+    requests, complaints = [], []
+    page.on("request", lambda request: requests.append(request.url))
+    page.on("console", lambda message: complaints.append(message.text))  # A load that the page's own policy blocked.
+    page.goto(path.as_uri())
+    assert '<script>document.title = "ran"</script>' in page.inner_text("body")
+    assert page.locator("script, img, link[rel=stylesheet], [onerror]").count() == 0
+    assert page.title() != "ran"
+    assert (requests, complaints) == ([path.as_uri()], [])
+
+
+@pytest.mark.parametrize("length", [3, 2000])
+@pytest.mark.parametrize("write", [outcome_page, report_page])
+def test_nothing_spills_out_of_a_narrow_or_a_wide_window(page, tmp_path, write, length):
+    page.goto(write(tmp_path, "unbroken" * 60, length).as_uri())
+    for width in (340, 700, 1400):
+        page.set_viewport_size({"width": width, "height": 800})
+        spilled = "boxes => boxes.filter(box => box.scrollWidth > box.clientWidth + 1).map(box => box.className)"
+        assert page.locator("html, .ap-card").evaluate_all(spilled) == []
+
+
+def test_the_report_follows_the_readers_theme(page, tmp_path):
+    page.goto(report_page(tmp_path, "plain").as_uri())
+
+    def brightness(name):
+        colour = page.evaluate(f"getComputedStyle(document.documentElement).{name}")
+        return sum(map(int, colour.removeprefix("rgb(").rstrip(")").split(","))) / 3
+
+    assert brightness("color") < 60 < 200 < brightness("backgroundColor")
+    page.emulate_media(color_scheme="dark")
+    assert brightness("backgroundColor") < 60 < 200 < brightness("color")
+
+
+def test_a_long_message_and_a_folded_stretch_open_on_a_click(page):
+    messages = [*chat_of(30), said("writer", "word " * 300 + "ending")]
+    page.set_content(replay(messages, Keyword())._repr_html_())
+    for button, hidden in (("Show more", "ending"), ("more messages", "Message 12.")):
+        assert hidden not in page.inner_text("body")
+        page.get_by_text(button).click()
+        assert hidden in page.inner_text("body")

@@ -1,0 +1,117 @@
+"""What the player and the lab open, without a browser."""
+
+import json
+import subprocess
+import sys
+
+import pytest
+
+from autogen_policies import Budget, Guard, Keyword, MaxTurns, replay
+from autogen_policies.lab import Lab, Player
+from tests.views.helpers import Page, chat_of
+
+
+@pytest.fixture
+def widgets():
+    return pytest.importorskip("ipywidgets", reason="needs the notebook extra")
+
+
+def parts(view, kind):
+    found, waiting = [], [view._deck.widget]
+    while waiting:
+        widget = waiting.pop(0)
+        found += [widget] * (type(widget) is kind)
+        waiting += getattr(widget, "children", ())
+    return found
+
+
+def on_screen(view, widgets):
+    return Page("".join(part.value for part in parts(view, widgets.HTML)))
+
+
+def click(view, widgets, label):
+    [button] = [button for button in parts(view, widgets.Button) if button.description == label]
+    button.click()
+
+
+@pytest.mark.parametrize("call", ["Lab()", "Player([])"])
+def test_without_ipywidgets_the_error_names_the_extra(call):
+    program = f"import sys; sys.modules['ipywidgets'] = None; from autogen_policies.lab import Lab, Player; {call}"
+    error = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True).stderr.splitlines()[-1]
+    assert error.startswith("ImportError")
+    assert ".[notebook]" in error
+
+
+def test_an_outcome_opens_at_its_task_and_any_message_can_be_reached(widgets):
+    player = Player(replay(chat_of(2000), Keyword()))
+    assert on_screen(player, widgets).numbers("message") == [0]
+    parts(player, widgets.IntSlider)[0].value = 1500
+    page = on_screen(player, widgets)
+    assert page.numbers("message") == list(range(1471, 1501))
+    assert page["tile"] == ["Message 1,500 of 1,999", "Tokens 150,000 of 199,900"]
+
+
+def test_messages_with_no_policy_are_shown_whole_and_get_no_verdict(widgets):
+    player = Player(iter(chat_of(5)))
+    assert len(player.outcome.messages) == 5
+    assert on_screen(player, widgets)["title"] == ["A recorded chat"]
+
+
+def test_a_policy_shows_where_it_would_have_stopped_and_what_came_after(widgets):
+    player = Player(chat_of(9), MaxTurns(3))
+    assert player.outcome.reason.index == 3
+    assert "goes on for 5 more messages" in on_screen(player, widgets)["verdict"][0]
+
+
+def test_an_outcome_under_another_policy_keeps_its_real_costs(widgets, either):
+    guard = Guard(MaxTurns(4))
+    either.writer_and_critic(guard)
+    usage = Player(guard.outcome, Budget(usd=5)).outcome.usage
+    assert (usage.tokens, usage.estimated) == (either.model.bill.tokens, False)
+    assert usage.usd == pytest.approx(either.model.bill.usd())
+
+
+def test_a_file_of_one_chat_opens(widgets, tmp_path):
+    (tmp_path / "chat.json").write_text(json.dumps(chat_of(4)))
+    assert Player(tmp_path / "chat.json", MaxTurns(2)).outcome.partial == "Message 2."
+
+
+def test_a_file_of_several_chats_asks_which(widgets, either, tmp_path):
+    log = tmp_path / "runs.jsonl"
+    for turns in (1, 3):
+        either.writer_and_critic(Guard(MaxTurns(turns), log=log, log_messages=True))
+    assert Player(log, chat=2).outcome.turns == 3
+    for chat in (None, 0, 3):
+        with pytest.raises(ValueError, match="holds 2 chats; pass chat="):
+            Player(log, chat=chat)
+
+
+def test_what_is_no_chat_is_refused_with_the_cure(widgets):
+    with pytest.raises(TypeError, match="pass an Outcome"):
+        Player({"content": "Hello."})
+    with pytest.raises(ValueError, match="chats in a file"):
+        Player(chat_of(3), chat=1)
+
+
+@pytest.mark.parametrize("count", [0, 1])
+def test_a_chat_with_nothing_to_play_does_not_start(widgets, count):
+    player = Player(chat_of(1)[:count])
+    click(player, widgets, "Play")
+    assert not parts(player, widgets.Play)[0].playing
+
+
+def test_a_tick_that_arrives_after_a_rewind_is_dropped(widgets):
+    lab = Lab()
+    [clock], [scrubber] = parts(lab, widgets.Play), parts(lab, widgets.IntSlider)
+    click(lab, widgets, "Play")
+    clock.value += 1
+    assert scrubber.value == 1
+    click(lab, widgets, "Restart")
+    clock.value += 1
+    assert scrubber.value == 0
+
+
+def test_the_lab_takes_presets_that_its_menus_do_not_list(widgets):
+    lab = Lab(approves_at=None, message_cap=7, token_budget=9999)
+    assert repr(lab) == "<Lab Bounded failure (7 messages, 1,560 tokens)>"
+    assert lab.outcome.reason.code == "max_turns"
