@@ -88,12 +88,12 @@ class _AtEntry:
         return MethodType(self._ours if frames.current() is None and wiring.is_wired(agent) else self._stock, agent)
 
 
-def _initiate_chat(original: Method, agent: Agent, recipient: Agent, *args: Any, **kwargs: Any) -> Any:
+def _initiate_chat(original: Method, agent: Agent, /, recipient: Agent, *args: Any, **kwargs: Any) -> Any:
     span = Span.between(agent, recipient, "initiate_chat", _max_turns(args, kwargs))
     return _within(span, functools.partial(original, agent, recipient, *args, **kwargs))
 
 
-async def _a_initiate_chat(original: Method, agent: Agent, recipient: Agent, *args: Any, **kwargs: Any) -> Any:
+async def _a_initiate_chat(original: Method, agent: Agent, /, recipient: Agent, *args: Any, **kwargs: Any) -> Any:
     span = Span.between(agent, recipient, "initiate_chat", _max_turns(args, kwargs))
     return await _a_within(span, functools.partial(original, agent, recipient, *args, **kwargs))
 
@@ -103,22 +103,22 @@ def _max_turns(args: tuple[Any, ...], kwargs: dict[str, Any]) -> int | None:
     return turns if isinstance(turns, int) else None
 
 
-def _send(original: Method, agent: Agent, message: Any, recipient: Agent, *args: Any, **kwargs: Any) -> Any:
+def _send(original: Method, agent: Agent, /, message: Any, recipient: Agent, *args: Any, **kwargs: Any) -> Any:
     span = _exchange(agent, recipient, *args, **kwargs)
     return _within(span, functools.partial(original, agent, message, recipient, *args, **kwargs))
 
 
-async def _a_send(original: Method, agent: Agent, message: Any, recipient: Agent, *args: Any, **kwargs: Any) -> Any:
+async def _a_send(original: Method, agent: Agent, /, message: Any, recipient: Agent, *args: Any, **kwargs: Any) -> Any:
     span = _exchange(agent, recipient, *args, **kwargs)
     return await _a_within(span, functools.partial(original, agent, message, recipient, *args, **kwargs))
 
 
-def _receive(original: Method, agent: Agent, message: Any, sender: Agent, *args: Any, **kwargs: Any) -> Any:
+def _receive(original: Method, agent: Agent, /, message: Any, sender: Agent, *args: Any, **kwargs: Any) -> Any:
     span = _exchange(sender, agent, *args, **kwargs)
     return _within(span, functools.partial(original, agent, message, sender, *args, **kwargs))
 
 
-async def _a_receive(original: Method, agent: Agent, message: Any, sender: Agent, *args: Any, **kwargs: Any) -> Any:
+async def _a_receive(original: Method, agent: Agent, /, message: Any, sender: Agent, *args: Any, **kwargs: Any) -> Any:
     span = _exchange(sender, agent, *args, **kwargs)
     return await _a_within(span, functools.partial(original, agent, message, sender, *args, **kwargs))
 
@@ -149,7 +149,7 @@ def _overrides_wrapped(chat: Chat) -> Iterator[None]:
         yield
 
 
-def _unbound(around: Method, bound: Method, agent: Agent, *args: Any, **kwargs: Any) -> Any:
+def _unbound(around: Method, bound: Method, agent: Agent, /, *args: Any, **kwargs: Any) -> Any:
     def original(_: Agent, messages: Messages | None, sender: Agent | None, *rest: Any, **options: Any) -> Any:
         return bound(*rest, **({} if messages is None else {"messages": messages}), sender=sender, **options)
 
@@ -157,7 +157,7 @@ def _unbound(around: Method, bound: Method, agent: Agent, *args: Any, **kwargs: 
 
 
 def _generate_reply(
-    original: Method, agent: Agent, messages: Any = None, sender: Agent | None = None, *args: Any, **kwargs: Any
+    original: Method, agent: Agent, /, messages: Any = None, sender: Agent | None = None, *args: Any, **kwargs: Any
 ) -> Any:
     def generate(history: Messages | None) -> Any:
         return original(agent, history, sender, *args, **kwargs)
@@ -170,7 +170,7 @@ def _generate_reply(
 
 
 async def _a_generate_reply(
-    original: Method, agent: Agent, messages: Any = None, sender: Agent | None = None, *args: Any, **kwargs: Any
+    original: Method, agent: Agent, /, messages: Any = None, sender: Agent | None = None, *args: Any, **kwargs: Any
 ) -> Any:
     def generate(history: Messages | None) -> Any:
         return original(agent, history, sender, *args, **kwargs)
@@ -217,29 +217,31 @@ def _outside_any_turn() -> Iterator[None]:
         frames.in_unguarded_reply.reset(token)
 
 
-async def _a_generate_oai_reply(original: Method, agent: Agent, *args: Any, **kwargs: Any) -> Any:
+async def _a_generate_oai_reply(original: Method, agent: Agent, /, *args: Any, **kwargs: Any) -> Any:
     """AutoGen sends the request from an executor's thread, which would not know of the run."""
     if frames.current() is None or agent.client is None:
         return await original(agent, *args, **kwargs)
     return await background.off_loop(lambda: agent.generate_oai_reply(*args, **kwargs))
 
 
-def _received(original: Method, agent: Agent, message: Any, sender: Agent, *args: Any, **kwargs: Any) -> Any:
+def _received(original: Method, agent: Agent, /, message: Any, sender: Agent, *args: Any, **kwargs: Any) -> Any:
     result = original(agent, message, sender, *args, **kwargs)
     if frame := frames.current():
         frame.chat.received(agent, sender)
     return result
 
 
-def _summarize(original: Method, agent: Agent, method: Any, options: Any, recipient: Any = None, **kwargs: Any) -> Any:
+def _summarize(original: Method, agent: Agent, /, *args: Any, **kwargs: Any) -> Any:
     frame = frames.current()
     if frame is None:
-        return original(agent, method, options, recipient, **kwargs)
+        return original(agent, *args, **kwargs)
     if frame.turn is None:
         conclude(frame.chat)
+    # AutoGen asks the recipient's model, if it has one.
+    recipient = frame.chat.team.ends[-1]
     payer = recipient if getattr(recipient, "client", None) else agent
     try:
         with frames.entered(replace(frame, payer=payer.name)):
-            return original(agent, method, options, recipient, **kwargs)
+            return original(agent, *args, **kwargs)
     except Halt:
         return ""

@@ -54,7 +54,8 @@ def is_manager(value: object) -> bool:
 
 
 def is_openai_client(client: object) -> bool:
-    return isinstance(client, autogen().oai.client.OpenAIClient)
+    """A subclass does not count: it may send its requests some other way."""
+    return type(client) is autogen().oai.client.OpenAIClient
 
 
 def predicate_of(agent: Agent) -> Any:

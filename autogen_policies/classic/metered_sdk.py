@@ -13,10 +13,11 @@ from typing import Any
 
 from ..guarding import background
 from ..guarding.attempts import Attempts
-from ..guarding.live_run import POLL_SECONDS, Halt, LiveRun, Watch
+from ..guarding.live_run import POLL_SECONDS, Halt, Watch
 from ..guarding.ticket import Ticket
 from ..spend.reports import Report
 from ..spend.requests import ModelCall
+from .session import Session
 
 _END = object()
 
@@ -24,7 +25,7 @@ _END = object()
 class MeteredSdk:
     """Serves one `OpenAIClient.create`. Requests go out on a thread of their own, so that they can be abandoned."""
 
-    def __init__(self, sdk: Any, live: LiveRun, call: ModelCall) -> None:
+    def __init__(self, sdk: Any, live: Session, call: ModelCall) -> None:
         self._sdk = sdk
         self._live = live
         self._call = call
@@ -52,7 +53,9 @@ class MeteredSdk:
     def _create(self, endpoint: str, /, **params: Any) -> Any:
         if params.get("stream"):
             params["stream_options"] = {**(params.get("stream_options") or {}), "include_usage": True}
-        send = attrgetter(endpoint)(self._sdk.with_options(max_retries=0)).with_raw_response.create
+        if self._sdk not in (single_try := self._live.single_try_clients):
+            single_try[self._sdk] = self._sdk.with_options(max_retries=0)
+        send = attrgetter(endpoint)(single_try[self._sdk]).with_raw_response.create
         attempts = Attempts(replace(self._call, params=params), self._sdk.max_retries)
         while True:
             ticket = Ticket(self._live, attempts.call)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping
 from contextlib import ExitStack
 from contextvars import ContextVar
+from dataclasses import replace
 from typing import Any
 
 from ..guarding.borrow import borrow
@@ -31,12 +32,12 @@ class _Uncacheable(BaseException):
 
 def describe(agent: str, client: Any, config: Mapping[str, Any], params: Mapping[str, Any]) -> ModelCall:
     is_openai = internals.is_openai_client(client)
-    url = str(internals.sdk_of(client).base_url) if is_openai else None
+    url = str(internals.sdk_of(client).base_url) if is_openai else config.get("base_url")
     model = str(config.get("model") or params.get("model") or type(client).__name__)
     return ModelCall(agent, model, params, url, config.get("price"), obeys_limit=is_openai)
 
 
-def create(original: Callable[..., Any], wrapper: Any, **config: Any) -> Any:
+def create(original: Callable[..., Any], wrapper: Any, /, **config: Any) -> Any:
     """Around `OpenAIWrapper.create`."""
     frame = frames.current()
     if frame is None:
@@ -57,7 +58,8 @@ def create(original: Callable[..., Any], wrapper: Any, **config: Any) -> Any:
             response = original(wrapper, **config)
         except _Uncacheable as cut:
             response = _finished(wrapper, cut.client, cut.response)
-    was_cut = Report().read(response).cut_short
+    # Read here, above the cache, because a cached reply may be a cut one too.
+    was_cut = any(getattr(choice, "finish_reason", None) == "length" for choice in getattr(response, "choices", ()))
     for each in (session, *session.outer_sessions()):
         each.last_call_was_cut = was_cut
     return response
@@ -71,7 +73,8 @@ def _create_metered(original: Callable[..., Any], client: Any, params: dict[str,
     if frame.chat.session.wrapping_up:
         params = {key: value for key, value in params.items() if key not in _TOOL_KEYS}
     call = describe(frame.payer, client, config, params)
-    if call.obeys_limit:
+    # Someone else's wrapper around this very client would send through its own SDK, where we cannot follow.
+    if call.obeys_limit and getattr(original, "__func__", None) is type(client).create:
         sdk = MeteredSdk(internals.sdk_of(client), frame.chat.session, call)
         try:
             response = type(client).create(internals.with_sdk(client, sdk), params)
@@ -79,7 +82,7 @@ def _create_metered(original: Callable[..., Any], client: Any, params: dict[str,
             sdk.close()
         cut_by_us = sdk.cut_by_us
     else:
-        response, cut_by_us = _create_custom(frame, original, client, call)
+        response, cut_by_us = _create_custom(frame, original, client, replace(call, obeys_limit=False))
     if cut_by_us:
         raise _Uncacheable(client, response)
     return response
@@ -89,10 +92,7 @@ def _create_custom(frame: Frame, original: Callable[..., Any], client: Any, call
     live = frame.chat.session
     ticket = Ticket(live, call)
     try:
-        watch = live.watch("call")
-        # It may be bound to its thread, as a tool may, so it leaves that thread only for a deadline.
-        has_deadline = any(each.run.demands.time_limits for each in live.chain)
-        response = watch.call(lambda: original(ticket.params)) if has_deadline else original(ticket.params)
+        response = live.watch("call").call(lambda: original(ticket.params))
         report = Report().read(response)
         if report.prompt_tokens is None:
             report.read_usage(client.get_usage(response))

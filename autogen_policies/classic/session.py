@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 from weakref import WeakKeyDictionary
 
 from ..core.reader import Reader
@@ -23,6 +23,8 @@ class Session(LiveRun):
         self.notices = Notices()
         self.ended_by_itself = False
         self.last_call_was_cut = False
+        self.single_try_clients: dict[Any, Any] = {}
+        """Each openai client's twin that does not retry. Making one costs as much as a call's other overhead."""
         self._inner_readers: WeakKeyDictionary[Chat, Reader] = WeakKeyDictionary()
 
     def outer_sessions(self) -> Iterator[Session]:

@@ -70,6 +70,7 @@ class Turn:
             replies_before = self._auto_replies()
             try:
                 yield
+                chat.running_calls = False
             except Halt:
                 self.reply = None
                 if not chat.session.halted():  # Only the closing calls are refused without a stop.

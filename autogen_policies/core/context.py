@@ -60,7 +60,7 @@ class RunContext:
 
     def limit_spending(self, limit: SpendLimit) -> None:
         """Have `limit` asked before every model call, if this policy is enforcing."""
-        if self.enforcing:
+        if self.enforcing and not any(other.absorb(limit) for other in self._demands.spend_limits):
             self._demands.spend_limits.append(limit)
 
     def limit_closing_calls(self, reached: Callable[[], Stop | None]) -> None:

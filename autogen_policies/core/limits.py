@@ -59,6 +59,9 @@ class SpendLimit(Protocol):
     def hold(self, quote: Quote, pause: Callable[[float], bool]) -> Hold | Stop:
         """Hold as much of `quote` as fits, or refuse. `pause(seconds)` waits, and is False once the run must stop."""
 
+    def absorb(self, other: SpendLimit) -> bool:
+        """Enforce `other` too, and return True, if both draw on one account, which a call must be charged to once."""
+
     def exhausted(self) -> Stop:
         """The reason to give when this limit cut a reply short."""
 

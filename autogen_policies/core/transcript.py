@@ -8,7 +8,7 @@ from typing import Any
 from .message import Message
 from .text import without_reasoning
 
-_PLAIN = (str, int, float, bool, type(None))
+_PLAIN = frozenset({str, int, float, bool, type(None)})
 _DEEPEST_COPY = 8
 
 
@@ -21,12 +21,7 @@ class Transcript:
         self._last_output = ""
 
     def append(self, raw: Mapping[str, Any]) -> None:
-        """Keep a copy: AutoGen edits its messages in place, and clears its lists for the next chat."""
-        kept = dict(raw)
-        for key, value in kept.items():
-            if type(value) is not str:
-                kept[key] = _copied(value, _DEEPEST_COPY)
-        self.messages.append(kept)
+        self.messages.append(snapshot(raw))
 
     def note(self, message: Message, is_bare_signal: bool = False) -> None:
         if message.kind == "reply":
@@ -41,9 +36,22 @@ class Transcript:
         return self._last_reply_of.get(speaker or "") or self._last_reply or self._last_output
 
 
+def snapshot(raw: Mapping[str, Any]) -> dict[str, Any]:
+    """A copy to keep: AutoGen edits its messages in place, and clears its lists for the next chat."""
+    kept = dict(raw)
+    for key, value in kept.items():
+        if type(value) is not str:
+            kept[key] = _copied(value, _DEEPEST_COPY)
+    return kept
+
+
 def _copied(value: Any, depth: int) -> Any:
     if depth and isinstance(value, dict):
-        return {key: item if type(item) in _PLAIN else _copied(item, depth - 1) for key, item in value.items()}
+        copy = value.copy()
+        for key, item in value.items():
+            if type(item) not in _PLAIN:
+                copy[key] = _copied(item, depth - 1)
+        return copy
     if depth and isinstance(value, list):
         return [_copied(item, depth - 1) for item in value]
     return value

@@ -7,28 +7,60 @@ from __future__ import annotations
 
 import asyncio
 import contextvars
+import os
+import queue
 import threading
 from collections.abc import Callable
 from concurrent.futures import Future
-from typing import TypeVar
+from contextlib import suppress
+from typing import Any, TypeVar
 
 T = TypeVar("T")
 
 
+_IDLE_SECONDS = 1
+
+_Job = tuple[contextvars.Context, Callable[[], Any], Future[Any]]
+
+# The inboxes of idle threads. Starting a thread for each model call would cost more than all the checks together.
+_idle: list[queue.SimpleQueue[_Job]] = []
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_idle.clear)
+
+
 def start(work: Callable[[], T]) -> Future[T]:
-    """Run `work` on a thread of its own, with the caller's context variables."""
+    """Run `work` at once on another thread, with the caller's context variables."""
     future: Future[T] = Future()
     future.set_running_or_notify_cancel()
-
-    def run() -> None:
-        try:
-            future.set_result(work())
-        except BaseException as error:
-            future.set_exception(error)
-
-    threading.Thread(target=contextvars.copy_context().run, args=(run,), daemon=True, name="autogen-policies").start()
+    try:
+        inbox = _idle.pop()
+    except IndexError:
+        inbox = queue.SimpleQueue()
+        threading.Thread(target=_serve, args=(inbox,), daemon=True, name="autogen-policies").start()
+    inbox.put((contextvars.copy_context(), work, future))
     return future
 
 
 async def off_loop(work: Callable[[], T]) -> T:
     return await asyncio.wrap_future(start(work))
+
+
+def _serve(inbox: queue.SimpleQueue[_Job]) -> None:
+    while True:
+        try:
+            _do(*inbox.get(timeout=_IDLE_SECONDS), inbox)
+        except queue.Empty:
+            with suppress(ValueError):  # Someone has just taken this inbox, so a job is on its way.
+                _idle.remove(inbox)
+                return
+
+
+def _do(context: contextvars.Context, work: Callable[[], T], future: Future[T], inbox: queue.SimpleQueue[_Job]) -> None:
+    try:
+        result = context.run(work)
+    except BaseException as error:
+        _idle.append(inbox)
+        future.set_exception(error)
+    else:
+        _idle.append(inbox)
+        future.set_result(result)

@@ -9,7 +9,7 @@ from concurrent import futures
 from contextlib import ExitStack, contextmanager
 from typing import Literal, TypeVar
 
-from ..core.limits import out_of_time
+from ..core.limits import SpendLimit, out_of_time
 from ..core.outcome import Status
 from ..core.policy import Policy
 from ..core.run import Run
@@ -39,6 +39,11 @@ class LiveRun:
         self.parent = parent
         self.chain: tuple[LiveRun, ...] = (self, *(parent.chain if parent else ()))
         self.till = Till(self.run, self.meter, prices)
+        own, outer = self.till.limits, parent.spend_limits if parent else []
+        self.spend_limits: list[tuple[LiveRun, SpendLimit]] = [(self, limit) for limit in own]
+        """Every limit on this run's calls, with the run that it belongs to."""
+        self.spend_limits += [(live, limit) for live, limit in outer if not any(each.absorb(limit) for each in own)]
+        self.run.demands.prices |= any(limit.needs_price for limit in own)
         self.closing = False
         """The chat is over; only its summary and wrap-up remain."""
         self.wrapping_up = False
@@ -123,13 +128,13 @@ class Watch:
 
     def call(self, work: Callable[[], T]) -> T:
         future = background.start(work)
-        self.until(lambda seconds: bool(futures.wait([future], seconds).done))
-        return future.result()
-
-    def until(self, ready: Callable[[float], bool]) -> None:
-        """`ready(seconds)` waits at most that long."""
-        while not ready(POLL_SECONDS):
-            self.check()
+        while True:
+            try:
+                future.exception(POLL_SECONDS)
+            except futures.TimeoutError:
+                self.check()
+            else:
+                return future.result()
 
     async def wait_for(self, work: Awaitable[T]) -> T:
         task = asyncio.ensure_future(work)

@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 import threading
-from dataclasses import replace
-from functools import cached_property
 from typing import Any
 
 from ..core.errors import WiringError
@@ -31,6 +29,7 @@ class Ticket:
         self._tightest: tuple[LiveRun, SpendLimit] | None = None
         self._ending = threading.Lock()
         self._ended = False
+        self._measured: Prompt | None = None
         self._output = call.own_limit
         self.params: dict[str, Any] = dict(call.params)
         try:
@@ -53,7 +52,7 @@ class Ticket:
         if prompt is None:
             prompt = self._prompt.bound
         elif self._holds:
-            sizer.learn(self._call.agent, self._prompt, prompt)
+            sizer.learn(self._prompt, prompt)
         if completion is None:
             completion = sizer.count("".join(report.written)) + self._call.choices
             if self._output is not None:
@@ -73,30 +72,30 @@ class Ticket:
         if not self._ended:
             self._end((self._prompt.bound, (self._output or 0) * self._call.choices, Report(), True))
 
-    @cached_property
+    @property
     def _prompt(self) -> Prompt:
-        return self._live.till.measure(self._call)
+        # Not a cached_property: before Python 3.12 that has one lock for all instances.
+        self._measured = self._measured or self._live.till.measure(self._call)
+        return self._measured
 
     def _hold(self) -> None:
         call, chain = self._call, self._live.chain
         self._check_open()
         for live in chain:
-            live.till.rates(call, 0)
+            live.till.rates(call, 0)  # Raises now, not after the call, if a limit in USD lacks the price.
         prompt, output = 0, 1
         limits_output = any(live.till.limits_output for live in chain)
         if limits_output:
             max_output = min(filter(None, (live.till.max_output for live in chain)), default=None)
             check_bounded(call, max_output)
             prompt, output = self._prompt.bound, call.wanted_output(self._facts, max_output, self._prompt.likely)
-        for live in chain:
-            for limit in live.till.limits:
-                quote = replace(live.till.quote(call, prompt, output), reserve=live.till.reserve())
-                hold = limit.hold(quote, self._live.pause)
-                if isinstance(hold, Stop):
-                    raise live.halt("fuse", hold)
-                self._holds.append((live, hold))
-                if hold.output_tokens < output:
-                    output, self._tightest = hold.output_tokens, (live, limit)
+        for live, limit in self._live.spend_limits:
+            hold = limit.hold(live.till.quote(call, prompt, output, live.till.reserve()), self._live.pause)
+            if isinstance(hold, Stop):
+                raise live.halt("fuse", hold)
+            self._holds.append((live, hold))
+            if hold.output_tokens < output:
+                output, self._tightest = hold.output_tokens, (live, limit)
         if limits_output:
             self._output, self.params = output, call.limited_to(output, self._facts)
         for live in chain:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import threading
 from collections.abc import Callable
-from dataclasses import replace
 from decimal import Decimal
 
 from ..core.limits import Quote, SpendLimit
@@ -17,6 +16,7 @@ from ..spend.reports import Report
 from ..spend.requests import ModelCall
 
 LEAST_USEFUL_OUTPUT = 16
+_NOTHING = Amount()
 
 
 class Till:
@@ -54,13 +54,11 @@ class Till:
             raise unpriced(call.model)
         return tariff.rates(prompt_tokens) if tariff else None
 
-    def quote(self, call: ModelCall, prompt_tokens: int, output: int) -> Quote:
+    def quote(self, call: ModelCall, prompt_tokens: int, output: int, reserve: Amount = _NOTHING) -> Quote:
         least = min(output, self.least_output) if call.obeys_limit else output
-        quote = Quote(prompt_tokens, output, least, call.choices)
         rates = self.rates(call, prompt_tokens)
-        if rates is None:
-            return quote
-        return replace(quote, prompt_usd=rates.cost(prompt_tokens, 0), usd_per_output_token=rates.output)
+        prompt_usd, usd_per_token = (rates.cost(prompt_tokens, 0), rates.output) if rates else (None, None)
+        return Quote(prompt_tokens, output, least, call.choices, prompt_usd, usd_per_token, reserve)
 
     def charge(self, call: ModelCall, prompt: int, completion: int, report: Report, estimated: bool) -> Amount:
         if report.served:

@@ -70,11 +70,7 @@ class SharedBudget(Policy):
         ledger = ledger_at(self._address)
         if not run.enforcing:
             return _Watcher(ledger, self, run.spent)
-        allowance = SharedAllowance(ledger, self.key, self.per, self._limits, self.max_output)
-        if not any(
-            isinstance(other, SharedAllowance) and other.absorb(allowance) for other in run._demands.spend_limits
-        ):
-            run.limit_spending(allowance)
+        run.limit_spending(SharedAllowance(ledger, self.key, self.per, self._limits, self.max_output))
         return lambda message: None
 
     def __repr__(self) -> str:

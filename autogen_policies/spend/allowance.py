@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from decimal import Decimal
 
-from ..core.limits import Hold, Quote
+from ..core.limits import Hold, Quote, SpendLimit
 from ..core.stop import Stop
 from ..core.usage import Amount
 
@@ -19,9 +19,10 @@ _PAUSE_SECONDS = 0.02
 
 def affordable_output(quote: Quote, unit: str, limit: int | Decimal, used: int | Decimal) -> int | None:
     """The highest output limit at which `quote` fits under `limit`, or None when even its least does not."""
-    reserve = getattr(quote.reserve, unit) or 0
-    # A wrap-up may not starve the work that it is to sum up.
-    left = limit - used - (reserve if unit == "calls" else min(reserve, Decimal(limit) / 2))
+    left = limit - used
+    if reserve := getattr(quote.reserve, unit):
+        # A wrap-up may not starve the work that it is to sum up.
+        left -= reserve if unit == "calls" else min(reserve, Decimal(limit) / 2)
     base = getattr(quote.amount(0), unit)
     step = getattr(quote.amount(1), unit) - base
     if base + step * quote.least_output > left:
@@ -76,6 +77,9 @@ class Allowance:
                     return self._holds[-1]
             if not pause(_PAUSE_SECONDS):
                 return self._stop("refused")
+
+    def absorb(self, other: SpendLimit) -> bool:
+        return False
 
     def exhausted(self) -> Stop:
         return self._stop("cut")

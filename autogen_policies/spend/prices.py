@@ -131,21 +131,25 @@ class _Flat:
         return self.flat
 
 
-@dataclass(frozen=True)
 class _Published:
     """A model in genai-prices. Only its rates are read: a hold needs them, and `calc_price` is slow."""
 
-    model: Any
+    def __init__(self, model: Any) -> None:
+        self._model = model
+        self._flat: tuple[object, Rates] | None = None
 
     def rates(self, prompt_tokens: int) -> Rates:
-        price = self.model.get_prices(datetime.now(timezone.utc))
-        prompt = _tier(price.input_mtok, prompt_tokens) or Decimal(0)
-        completion = _tier(price.output_mtok, prompt_tokens) or Decimal(0)
-        cached = _tier(price.cache_read_mtok, prompt_tokens)
-        request = (_tier(price.requests_kcount, prompt_tokens) or Decimal(0)) / 1000
-        return Rates(
-            prompt / _MILLION, completion / _MILLION, (prompt if cached is None else cached) / _MILLION, request
-        )
+        # Some prices change with the date or the time of day.
+        price = self._model.get_prices(datetime.now(timezone.utc))
+        if (flat := self._flat) and flat[0] is price:
+            return flat[1]
+        listed = (price.input_mtok, price.output_mtok, price.cache_read_mtok, price.requests_kcount)
+        prompt, completion, cached, request = (_tier(each, prompt_tokens) for each in listed)
+        per_million = (prompt, completion, prompt if cached is None else cached, (request or 0) * 1000)
+        rates = Rates(*(Decimal(each or 0) / _MILLION for each in per_million))
+        if not any(hasattr(each, "tiers") for each in listed):
+            self._flat = (price, rates)
+        return rates
 
 
 def _tier(price: Any, prompt_tokens: int) -> Decimal | None:

@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 
 from ..core.reader import tool_calls
 from ..core.text import text_of
+from ..core.transcript import snapshot
 from .models import facts_about
 from .tokens import byte_count, exact_counter
 
@@ -32,12 +33,17 @@ class _Fixed(NamedTuple):
 _Piece = str | _Fixed
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False)
 class Prompt:
-    bound: int
-    likely: int
+    """A request as it was measured. `whole` is the bound from its text alone; `tightest` also uses the bill."""
+
+    messages: list[dict[str, Any]]
+    frame: list[_Piece]
+    whole: int = 0
+    tightest: int = 0
+    bound: int = 0
+    likely: int = 0
     """A guess at the real size, for where too high a figure does harm."""
-    pieces: Mapping[_Piece, int]
 
 
 class PromptSizer:
@@ -47,39 +53,57 @@ class PromptSizer:
         self._facts = facts_about(model)
         self._exact = exact_counter(model)
         self._sizes: dict[_Piece, int] = {}
-        self._billed: dict[str | None, tuple[Mapping[_Piece, int], int]] = {}
+        self._latest: dict[str, Prompt] = {}
+        self._latest_billed: Prompt | None = None
         self._surplus = 0
 
     def count(self, text: str) -> int:
         return (self._exact or byte_count)(text)
 
     def measure(self, agent: str, request: Mapping[str, Any]) -> Prompt:
-        pieces = Counter(self._pieces(request))
-        whole = self._size_beyond(pieces, {})
-        earlier = filter(None, (self._billed.get(agent) or self._billed.get(None),))
-        bound = min([whole, *(billed + self._size_beyond(pieces, known) for known, billed in earlier)])
-        likely = bound if self._exact or bound < whole else whole // 3
-        return Prompt(bound + self._surplus, likely, pieces)
+        messages, frame = list(request.get("messages") or ()), list(self._frame(request))
+        earlier = self._latest.get(agent)
+        if earlier and earlier.frame == frame and earlier.messages == messages[: len(earlier.messages)]:
+            # The usual case: the agent's last request, and a message or two more.
+            added = list(map(snapshot, messages[len(earlier.messages) :]))
+            size = sum(map(self._size, self._pieces(added)))
+            prompt = Prompt(earlier.messages + added, frame, earlier.whole + size, earlier.tightest + size)
+        else:
+            prompt = self._measure_anew(Prompt(list(map(snapshot, messages)), frame), earlier or self._latest_billed)
+        prompt.bound = prompt.tightest + self._surplus
+        prompt.likely = prompt.tightest if self._exact or prompt.tightest < prompt.whole else prompt.whole // 3
+        self._latest[agent] = prompt
+        return prompt
 
-    def learn(self, agent: str, prompt: Prompt, billed: int) -> None:
-        self._billed[agent] = self._billed[None] = (prompt.pieces, billed)
+    def learn(self, prompt: Prompt, billed: int) -> None:
+        prompt.tightest = billed
+        self._latest_billed = prompt
         if billed > prompt.bound:
             # A gateway adds text of its own, or the model is not the one that its name says.
             self._surplus += billed - prompt.bound
-            self._exact, self._sizes = None, {}
+            if self._exact:
+                self._exact, self._sizes, self._latest = None, {}, {}
 
-    def _size_beyond(self, pieces: Mapping[_Piece, int], known: Mapping[_Piece, int]) -> int:
-        sizes, total = self._sizes, 0
-        for piece, times in pieces.items():
-            if (new := times - known.get(piece, 0)) > 0:
-                if piece not in sizes:
-                    sizes[piece] = (
-                        self.count(piece) + _TOKENS_AROUND_A_PIECE if isinstance(piece, str) else piece.tokens
-                    )
-                total += new * sizes[piece]
-        return total
+    def _measure_anew(self, prompt: Prompt, earlier: Prompt | None) -> Prompt:
+        pieces = self._all_pieces(prompt)
+        prompt.whole = prompt.tightest = sum(map(self._size, pieces.elements()))
+        if earlier:
+            added = pieces - self._all_pieces(earlier)
+            prompt.tightest = min(prompt.whole, earlier.tightest + sum(map(self._size, added.elements())))
+        return prompt
 
-    def _pieces(self, request: Mapping[str, Any]) -> Iterator[_Piece]:
+    def _size(self, piece: _Piece) -> int:
+        if not isinstance(piece, str):
+            return piece.tokens
+        size = self._sizes.get(piece)
+        if size is None:
+            size = self._sizes[piece] = self.count(piece) + _TOKENS_AROUND_A_PIECE
+        return size
+
+    def _all_pieces(self, prompt: Prompt) -> Counter[_Piece]:
+        return Counter([*prompt.frame, *self._pieces(prompt.messages)])
+
+    def _frame(self, request: Mapping[str, Any]) -> Iterator[_Piece]:
         # Other models' chat templates add a default system prompt, and a long preamble for tools.
         yield _Fixed("template", 8 if self._facts.is_openai else 96)
         for key in _SCHEMA_KEYS:
@@ -88,7 +112,9 @@ class PromptSizer:
                 yield json.dumps(schema, default=str)
         if "prompt" in request:
             yield text_of(request["prompt"])
-        for message in request.get("messages") or ():
+
+    def _pieces(self, messages: list[dict[str, Any]]) -> Iterator[_Piece]:
+        for message in messages:
             yield str(message.get("role"))
             if name := message.get("name"):
                 yield str(name)

@@ -163,3 +163,21 @@ def test_a_new_guard_replaces_an_attached_one_and_says_so(either):
         new.attach(manager)
     either.chat(user, manager)
     assert new.outcome.turns == 3
+
+
+def test_context_for_the_opening_message_may_have_any_name(rig):
+    guard = Guard(MaxTurns(1))
+    user, assistant = rig.pair(guard, "Hi.")
+    rig.chat(user, assistant, lambda sender, recipient, context: context["agent"], agent="Ask Bond.", original=True)
+    assert guard.outcome.messages[0]["content"] == "Ask Bond."
+
+
+def test_a_wrapper_of_the_teams_own_around_a_client_is_kept_and_billed(rig):
+    guard = Guard(MaxTurns(1))
+    user, assistant = rig.pair(guard, "Hi.")
+    client, seen = assistant.client._clients[0], []
+    create = client.create
+    client.create = lambda params: seen.append(params["model"]) or create(params)
+    rig.chat(user, assistant)
+    assert seen == ["gpt-4o"]
+    rig.assert_usage_is_the_bill(guard.outcome)

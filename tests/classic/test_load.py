@@ -75,7 +75,7 @@ def test_a_guard_keeps_only_its_last_outcome_and_no_team(either):
         either.chat(*team)
     del team
     for thread in set(threading.enumerate()) - threads:
-        if thread.name == "autogen-policies":  # It has handed over its result, but may not have ended yet.
+        if thread.name == "autogen-policies":  # It has handed over its result, but may not have let go of it.
             thread.join()
     gc.collect()
     assert [outcome() is not None for outcome in outcomes] == [False] * 4 + [True]

@@ -255,3 +255,10 @@ def test_money_does_not_drift(either):
     reply = Reply("Hi.", completion_tokens=1)
     either.writer_and_critic(guard, reply, reply)
     assert guard.outcome.usage.usd == 3.0
+
+
+def test_a_refused_call_for_the_opening_message_still_gives_a_result(rig):
+    guard = Guard(Budget(tokens=5))
+    user, assistant = rig.pair(guard, "Hi.")
+    result = rig.chat(user, assistant, lambda *_: assistant.client.create(messages=[{"role": "user", "content": "?"}]))
+    assert (guard.outcome_of(result).reason.code, result.chat_history, rig.model.requests) == ("budget", [], [])

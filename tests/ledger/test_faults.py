@@ -141,3 +141,18 @@ def test_an_unreachable_store_costs_nothing_and_its_password_stays_out_of_every_
     written = (tmp_path / "runs.jsonl").read_text() + caplog.text + repr(guard) + repr(guard.outcome)
     assert "SharedBudget('redis://:***@" in written
     assert "hunter2" not in written
+
+
+def test_a_guarded_chat_inside_another_on_the_same_key_is_charged_once(store, model):
+    def consult(*arguments, **options):
+        inner = Guard(SharedBudget(store.url, usd=5) | Spoke("critic"))
+        talk(*endless_group(model.llm_config("inner", "Yes."), inner), is_async=False)
+        return True, inner.outcome.answer
+
+    user, delegate = agent("user"), agent("delegate")
+    delegate.register_reply(user, consult)
+    outer = Guard(SharedBudget(store.url, usd=1) | Spoke("delegate"))
+    outer.attach(user, delegate)
+    talk(user, delegate, is_async=False)
+    assert outer.outcome.answer == "Yes."
+    assert (store.balance().spent.calls, store.balance().limit.usd) == (model.bill.calls, 1)
