@@ -112,7 +112,7 @@ class Experiment:
         stop = outcome.reason.index
         approval = None if self.approves_at is None else 2 * self.approves_at
         if outcome.status == "success" and stop == approval:
-            return "approved", "Approved", "The chat stopped on the critic's approval, so the draft is a real answer."
+            return "approved", "Approved", "The chat stopped on the critic's approval, and spent nothing after it."
         if outcome.status == "success":
             lesson = "An objection held the word APPROVE, so a rejected draft passed for done. Try signal matching."
             return "premature stop", "Premature stop", lesson

@@ -31,11 +31,11 @@ def totals(story: Story) -> Html:
 
 def running_totals(story: Story, index: int) -> Html:
     units = ["tokens", *(["usd"] if story.is_priced else [])]
-    tiles = [
-        tile(_label(story, unit), figure(unit, story.spent(unit, index)), f"of {figure(unit, story.spent(unit, -1))}")
-        for unit in units
+    figures = [
+        ("Message", f"{index:,}", f"{story.last:,}"),
+        *((_label(story, unit), *(figure(unit, story.spent(unit, at)) for at in (index, -1))) for unit in units),
     ]
-    return div("tiles", tile("Message", f"{index:,}", f"of {story.last:,}"), tiles)
+    return div("tiles", (tile(label, so_far, None, div("soft", f"of {whole}")) for label, so_far, whole in figures))
 
 
 def curve(story: Story, until: int | None = None) -> Html:

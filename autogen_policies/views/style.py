@@ -31,7 +31,7 @@ BASE = """
   background: color-mix(in srgb, var(--hue) 8%, transparent); }
 .ap-title { font-size: 18px; font-weight: 600; line-height: 1.3; }
 .ap-tiles { display: grid; grid-template-columns: repeat(auto-fit, minmax(124px, 1fr)); gap: 12px 24px; }
-.ap-value { font-size: 20px; font-weight: 600; line-height: 1.3; }
+.ap-value { white-space: nowrap; font-size: 20px; font-weight: 600; line-height: 1.3; }
 .ap-bar { display: flex; height: 6px; margin-top: 3px; border-radius: 3px; overflow: hidden;
   background: rgb(128 134 145 / .16); }
 .ap-fill { background: var(--hue); }
@@ -72,7 +72,8 @@ CHAT = """
 .ap-long:has(.ap-more[open]) > .ap-text { display: none; }
 .ap-gap { margin: 4px 0; padding: 5px 8px; border-radius: 6px; background: var(--faint); text-align: center; }
 .ap-figures { display: grid; grid-template-rows: auto 1fr; min-width: 0; }
-.ap-figures .ap-tiles { grid-template-columns: repeat(auto-fit, minmax(96px, 1fr)); gap: 8px 12px; }
+.ap-figures .ap-tiles { grid-template-columns: none; grid-auto-flow: column; gap: 12px; }
+.ap-figures .ap-value { font-size: 17px; }
 .ap-figures > .ap-section:first-child { padding-bottom: 0; }
 .ap-reel { display: flex; flex-direction: column-reverse; height: 300px; overflow-y: auto; }
 .ap-reel > * { margin-bottom: auto; }
