@@ -23,12 +23,12 @@ from .session import Session
 
 
 @contextmanager
-def metering(sdk: openai.AsyncOpenAI) -> Iterator[None]:
-    """AgentChat asks for structured output through `beta`, whose `stream` is built on its `create`."""
+def metering(sdk: openai.AsyncOpenAI, structured: bool) -> Iterator[None]:
+    """AgentChat asks for structured output through `beta`, which is slow to import. Its `stream` uses its `create`."""
     with ExitStack() as loans:
-        for completions in (sdk.chat.completions, sdk.beta.chat.completions):
+        for chat in (sdk.chat, sdk.beta.chat) if structured else (sdk.chat,):
             for method in ("create", "parse"):
-                loans.enter_context(borrow(completions, method, partial(_request, sdk, method)))
+                loans.enter_context(borrow(chat.completions, method, partial(_request, sdk, method)))
         yield
 
 

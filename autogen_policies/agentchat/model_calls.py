@@ -40,8 +40,6 @@ def guarding(client: ChatCompletionClient) -> Iterator[None]:
         for layer in layers_of(client):
             loans.enter_context(borrow(layer, "create", _create))
             loans.enter_context(borrow(layer, "create_stream", _create_stream))
-            if _is_openai(layer):
-                loans.enter_context(metering(internals.sdk_of(layer)))
             for store in held_by(layer):
                 if isinstance(store, CacheStore):
                     loans.enter_context(borrow(store, "set", _cache_unless_cut))
@@ -65,7 +63,9 @@ def _create_stream(original: Callable[..., Chunks], client: Any, messages: Messa
     frame = frames.current()
     if frame is None:
         return original(messages, **options)
-    if not _is_openai(client) and not clients_of(client):
+    if _is_openai(client):
+        original = partial(_metered_by_request, original, client)
+    elif not clients_of(client):
         original = partial(_metered_by_result, original, client)
     return original(messages, **options) if frame.exchange else _exchanged(frame, original, messages, options)
 
@@ -109,6 +109,17 @@ async def _next_of(chunks: Chunks, frame: Frame, options: Mapping[str, Any]) -> 
     if was_cut_by_the_fuse():
         raise Halt
     return chunk
+
+
+async def _metered_by_request(
+    original: Callable[..., Chunks], client: Any, messages: Messages, **options: Any
+) -> Chunks:
+    settings = {**internals.settings_of(client), **options.get("extra_create_args", {})}
+    structured = any(isinstance(kind, type) for kind in (options.get("json_output"), settings.get("response_format")))
+    with metering(internals.sdk_of(client), structured):
+        async with aclosing(original(messages, **options)) as chunks:
+            async for chunk in chunks:
+                yield chunk
 
 
 async def _metered_by_result(

@@ -91,6 +91,15 @@ def test_structured_output_that_the_budget_stops_is_the_fuse(either_crew, limit)
     either_crew.assert_usage_is_the_bill(guard.outcome)
 
 
+@pytest.mark.filterwarnings("ignore:Using response_format", "ignore:Pydantic serializer warnings")
+def test_structured_output_that_is_set_on_the_client_is_metered(either_crew):
+    guard = TeamGuard(JsonDone() | Budget(usd=1))
+    agent = either_crew.agent(guard, "ann", '{"status": "complete"}', config={"response_format": Report})
+    either_crew.run(either_crew.team(guard, [agent]))
+    assert guard.outcome.usage.calls == 1
+    either_crew.assert_usage_is_the_bill(guard.outcome)
+
+
 def test_a_retry_after_a_refusal_by_the_provider_costs_nothing(either_crew):
     guard = TeamGuard(Keyword() | Budget(calls=1))
     agent = either_crew.agent(guard, "ann", [Fault(429), Fault(500), "Done. TERMINATE"])
