@@ -1,4 +1,4 @@
-"""False stops and savings of the loop detectors on recorded runs, beside simple baselines.
+"""False stops and savings of the loop detectors on recorded runs, beside simple baselines, and how firm they are.
 
 Run: python benchmarks/loop_corpus.py [CORPUS_DIR]
 
@@ -8,21 +8,26 @@ The corpus is other people's work and is not part of this repository; docs/loops
 
 import gzip
 import json
+import random
+import statistics
 import sys
-import zlib
-from collections import Counter
+from collections import Counter, defaultdict
 from dataclasses import dataclass
 from pathlib import Path
 
 from autogen_policies import ErrorLoop, Loop, Stall, ToolLoop, replay
+from autogen_policies.core.reader import Reader
+from autogen_policies.policies.loops.loop import THRESHOLDS, detector
 
 DEFAULT_CORPUS = Path(__file__).resolve().parents[2] / "shared" / "corpus"
+RESAMPLES = 1000
+NEVER = 10**6
 
 
 @dataclass
 class Run:
     source: str
-    is_first_half: bool
+    task: str
     success: bool
     messages: list
     billed: list
@@ -47,10 +52,8 @@ def read(record):
         history += len(content if isinstance(content, str) else json.dumps(content))
         history += sum(len(f" {name} {arguments}") for name, arguments in calls_of(message))
         billed.append(billed[-1] + history * (index in record["llm"]))
-    # By task, so that no task is in both halves.
-    is_first_half = zlib.crc32(f"{record['source']}/{record['task']}".encode()) % 2 == 0
     messages = [as_in_a_group_chat(message) for message in record["messages"]]
-    return Run(record["source"], is_first_half, record["success"], messages, billed[1:])
+    return Run(record["source"], str(record["task"]), record["success"], messages, billed[1:])
 
 
 def as_in_a_group_chat(message):
@@ -101,16 +104,76 @@ RULES = {
 }
 
 
-def row(label, stops):
+def by_thresholds(**changed):
+    def stop_index(messages):
+        check, reader = detector({**THRESHOLDS, **changed}), Reader()
+        for index, message in enumerate(messages):
+            if message["role"] != "system" and check(reader.read(message, index)):
+                return index
+        return len(messages) - 1
+
+    return stop_index
+
+
+def stops_of(runs, stop_index):
+    return [(run, stop_index(run.messages)) for run in runs]
+
+
+def score(stops):
+    """The false stops, the successes, and the share saved: pooled, and as the mean of the sources."""
     successes = [index < len(run.messages) - 1 for run, index in stops if run.success]
     billed, saved = Counter(), Counter()
     for run, index in stops:
         if not run.success:
             billed[run.source] += run.billed[-1]
             saved[run.source] += run.billed[-1] - run.billed[index]
-    false = f"{sum(successes) / len(successes):.2%} ({sum(successes):,} of {len(successes):,})"
-    mean = sum(saved[source] / billed[source] for source in billed) / len(billed)
-    return f"| {label} | {false} | {saved.total() / billed.total():.1%} | {mean:.1%} |"
+    mean = statistics.fmean(saved[source] / billed[source] for source in billed)
+    return sum(successes), len(successes), saved.total() / billed.total(), mean
+
+
+def row(label, stops):
+    false, successes, pooled, mean = score(stops)
+    return f"| {label} | {false / successes:.2%} ({false:,} of {successes:,}) | {pooled:.1%} | {mean:.1%} |"
+
+
+def bootstrap_row(stops):
+    """The 5th to 95th percentile, when each source's tasks are drawn anew with replacement."""
+    tasks = defaultdict(lambda: defaultdict(list))
+    for run, index in stops:
+        tasks[run.source][run.task].append((run, index))
+    sources, draw = [list(by_task.values()) for by_task in tasks.values()], random.Random(0).choices
+    scores = [
+        score([stop for source in sources for task in draw(source, k=len(source)) for stop in task])
+        for _ in range(RESAMPLES)
+    ]
+    columns = zip(*((false / successes, pooled, mean) for false, successes, pooled, mean in scores), strict=True)
+    cuts = [statistics.quantiles(column, n=20) for column in columns]
+    spans = (f"{cut[0]:.{digits}%} to {cut[-1]:.{digits}%}" for cut, digits in zip(cuts, (2, 1, 1), strict=True))
+    return f"| Tasks resampled, 5th to 95th percentile | {' | '.join(spans)} |"
+
+
+def print_firmness(stops):
+    sources = sorted({run.source for run, _ in stops})
+    for source in sources:
+        print(row(f"Only {source}", [(run, index) for run, index in stops if run.source == source]))
+    for source in sources if len(sources) > 1 else ():
+        print(row(f"All but {source}", [(run, index) for run, index in stops if run.source != source]))
+    by_saving = sorted(stops, key=lambda stop: (not stop[0].success) * (stop[0].billed[stop[1]] - stop[0].billed[-1]))
+    print(row("All but the 10 largest savings", by_saving[10:]))
+    print(bootstrap_row(stops))
+
+
+def print_worth_of_each_rule(runs, stops):
+    false, _, pooled, mean = score(stops)
+    print("| Rule | Runs it cuts shorter | False stops it adds | Pooled points | Mean points | Near misses |")
+    print("|---|--:|--:|--:|--:|--:|")
+    for rule, threshold in THRESHOLDS.items():
+        without = stops_of(runs, by_thresholds(**{rule: NEVER}))
+        cut = sum(index < later for (_, index), (_, later) in zip(stops, without, strict=True))
+        other_false, _, other_pooled, other_mean = score(without)
+        near = score(stops_of(runs, by_thresholds(**{rule: threshold - 1})))[0] - false
+        points = f"{100 * (pooled - other_pooled):.1f} | {100 * (mean - other_mean):.1f}"
+        print(f"| `{rule}` | {cut} | {false - other_false} | {points} | {near} |")
 
 
 def main(folder):
@@ -118,14 +181,12 @@ def main(folder):
     if not runs:
         sys.exit(f"no labelled runs in {folder}; pass the folder that holds the corpus's *.jsonl.gz files")
     columns = "False stops | Saved, pooled | Saved, mean |\n|---|--:|--:|--:|"
-    stops = {label: [(run, stop_index(run.messages)) for run in runs] for label, stop_index in RULES.items()}
+    stops = {label: stops_of(runs, stop_index) for label, stop_index in RULES.items()}
     print(f"| Rule | {columns}", *(row(label, found) for label, found in stops.items()), sep="\n")
-
     print(f"\n| `Loop()` on | {columns}")
-    for label, half in (("First half", True), ("Second half", False)):
-        print(row(label, [(run, index) for run, index in stops["`Loop()`"] if run.is_first_half is half]))
-    for source in sorted({run.source for run in runs}):
-        print(row(source, [(run, index) for run, index in stops["`Loop()`"] if run.source == source]))
+    print_firmness(stops["`Loop()`"])
+    print()
+    print_worth_of_each_rule(runs, stops["`Loop()`"])
 
 
 if __name__ == "__main__":

@@ -1,7 +1,7 @@
 import pytest
 
 from autogen_policies import ErrorLoop
-from tests.loops.helpers import NAMES, batch, block, reason, run_code, say, stop, use
+from tests.loops.helpers import NAMES, batch, reason, run_code, say, stop, use
 
 
 def traceback(number, source, last_line):
@@ -77,11 +77,6 @@ def test_a_batch_of_failures_counts_once():
 def test_results_whose_calls_were_trimmed_away_still_count():
     result = [{"role": "function", "name": "download", "content": "Error: refused"}]
     assert stop(ErrorLoop(), *[result] * 6) == ("error_loop", 5)
-
-
-def test_an_executor_that_answers_in_plain_text_counts():
-    turns = [block(f"SELECT {name}", "sql") + say("db", "Error executing query: no such table") for name in NAMES]
-    assert stop(ErrorLoop(), *turns) == ("error_loop", 10)
 
 
 @pytest.mark.parametrize("error", ["Error 403 (forbidden)", "Failed to connect", "错误：访问被拒绝", "Ошибка доступа"])

@@ -24,6 +24,7 @@ def rule(*turns):
     ("turn", "laps"),
     [
         (use("webSearch", "[]", q="x"), 3),
+        (use("read_sensor", "20.1"), 4),
         (use("send_email", "sent", to="x"), 4),
         (run_code("print(1)", "1"), 4),
         (use("job_status", "the same"), 5),
@@ -31,7 +32,7 @@ def rule(*turns):
         (use("search", "Error: rate limit"), 5),
         (use("frobnicate", "ok"), 5),
     ],
-    ids=["read", "write", "code", "poll by name", "poll by result", "retry", "unknown"],
+    ids=["search", "read", "write", "code", "poll by name", "poll by result", "retry", "unknown"],
 )
 def test_a_cycle_gets_as_many_laps_as_could_be_of_use(turn, laps):
     assert rule(*[turn] * 9) == ("cycle", 2 * laps - 1)
@@ -46,7 +47,7 @@ def test_one_lookup_for_each_new_question_is_work_unless_it_finds_nothing():
         return [use("get_menu", result) + dialogue(f"We have {x} tea.", f"And what about {x} cake?") for x in NAMES]
 
     assert rule(*turns("tea, cake")) is None
-    assert rule(*turns("[]")) == ("cycle", 9)
+    assert rule(*turns("[]")) == ("cycle", 13)
 
 
 def test_old_calls_in_no_order_are_a_loop():
@@ -73,9 +74,9 @@ def test_only_reading_between_failures_repairs_nothing(result, between, expected
     assert rule(*[use("run_tests", result) + use(between, "ok", path=name) for name in NAMES]) == expected
 
 
-def test_a_call_that_was_refused_for_good_is_not_worth_a_fourth_try():
+def test_a_call_that_was_refused_for_good_is_not_worth_a_sixth_try():
     turns = [use("pay", "Error: card not found", card=7) + use("get_user", name, id=name) for name in NAMES]
-    assert stop(Loop(), *turns) == ("error_loop", 10)
+    assert stop(Loop(), *turns) == ("error_loop", 18)
 
 
 @pytest.mark.parametrize(
@@ -93,17 +94,18 @@ def test_one_call_whose_numbers_near_no_end_has_a_ceiling(results, expected):
 
 
 @pytest.mark.parametrize(
-    ("errors", "expected"),
+    ("tries", "error", "expected"),
     [
-        (["paid 80, due 95", "no seats", "paid 90, due 70", "paid 60, due 70"], ("rejections", 8)),
-        ([f"{n} fields missing" for n in (9, 6, 4, 2, 1)], None),
-        ([f"{name} is missing" for name in NAMES], None),
-        (["timed out"] * 4, None),
+        ("aba", "Error: no seats", ("rejections", 6)),
+        ("abb", "Error: no seats", ("rejections", 6)),
+        ("abcd", "Error: no seats", None),
+        ("aaa", "Error: no seats", None),
+        ("abab", "Error: timed out", None),
     ],
-    ids=["guessing", "fewer", "new each time", "passing"],
+    ids=["going back", "stuck", "new each time", "straight retry", "passing"],
 )
-def test_a_write_that_keeps_coming_back_to_an_error(errors, expected):
-    assert rule(*[use("book_flight", f"Error: {error}", attempt=n) for n, error in enumerate(errors)]) == expected
+def test_a_write_that_was_turned_down_is_tried_again(tries, error, expected):
+    assert rule(*[use("book_flight", error, flight=flight) for flight in tries]) == expected
 
 
 @pytest.mark.parametrize("wrap", [str, json.dumps], ids=["plain", "inside JSON"])
@@ -122,8 +124,8 @@ def test_the_same_long_answer_for_each_item_or_write_is_work():
 @pytest.mark.parametrize(
     ("reply", "expected"),
     [
-        ("[('Paris',)]", ("echo", 8)),
-        ("sh: 1: tree: command not found", ("echo", 8)),
+        ("[('Paris',)]", ("dead_end", 10)),
+        ("sh: 1: tree: command not found", ("dead_end", 8)),
         ("next", None),
         ("Sieht gut aus, bitte mit dem nächsten Teil weitermachen.", None),
         ("20 passed [100%]", None),
@@ -136,8 +138,11 @@ def test_reworked_code_that_draws_the_same_output(reply, expected):
     assert rule(*turns) == expected
 
 
-def test_code_sent_back_unchanged_stalls_sooner_than_talk():
-    assert rule(*[block("SELECT 1", "sql") + say("reviewer", "Wrong table.")] * 9) == ("nothing_new", 6)
+@pytest.mark.parametrize(("errors", "expected"), [("aaaa", 8), ("abab", 8), ("abcaa", 10), ("abcadefg", None)])
+def test_errors_in_plain_text_are_a_dead_end_once_half_are_old(errors, expected):
+    turns = [say("agent", f"Run {x}") + say("db", f"Error: no table {e}") for x, e in zip(NAMES, errors, strict=False)]
+    assert rule(*turns) == (expected and ("dead_end", expected))
+    assert stop(Loop(ignore="code"), *turns) is None
 
 
 @pytest.mark.parametrize("result", ["running", "Error: no such job", HITS[0] * 2])
@@ -195,11 +200,11 @@ def test_memory_stays_flat_however_long_the_chat():
     assert late < 1.2 * early
 
 
-@pytest.mark.parametrize("unit", ["a1", "9", " ", '  File "x"\n', "```\n", ". ", "谢"])
+@pytest.mark.parametrize("unit", ["a1", "9", " ", '  File "x"\n', '  File "', "```\n", ". ", "谢"])
 def test_megabyte_messages_are_compared_whole(unit):
     text = unit * (1_000_000 // len(unit))
     assert stop(ToolLoop(2), use("f", "x", a=text + "a"), use("f", "x", a=text + "b")) is None
-    assert stop(Loop(), *[use("save", "Error: invalid\n" + text, n=n) for n in range(4)]) == ("error_loop", 8)
+    assert stop(Loop(), *[use("save", "Error: invalid\n" + text, n=n) for n in range(5)]) == ("error_loop", 10)
 
 
 TEXTS = (

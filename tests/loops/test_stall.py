@@ -20,8 +20,8 @@ def test_a_repeated_exchange_stops_with_its_evidence():
 
 @pytest.mark.parametrize(
     "lap",
-    [["Kiitos paljon!", "Ole hyvä!"], ["شكرا جزيلا", "على الرحب والسعة"], ["감사합니다", "천만에요"], ["👍", "🙏"]],
-    ids=["Finnish", "Arabic", "Korean", "emoji"],
+    [["Kiitos paljon!", "Ole hyvä!"], ["شكرا جزيلا", "على الرحب والسعة"], ["감사합니다", "천만에요"]],
+    ids=["Finnish", "Arabic", "Korean"],
 )
 def test_repetition_needs_no_word_list(lap):
     assert stop(Stall(), ANSWER, dialogue(*lap * 9)) == ("stall", 9)

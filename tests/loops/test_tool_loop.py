@@ -1,4 +1,6 @@
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from autogen_policies import ToolLoop
 from tests.loops.helpers import NAMES, batch, block, reason, run_code, say, stop, use
@@ -22,6 +24,25 @@ def test_the_third_call_is_refused_with_its_evidence():
 def test_the_call_that_would_complete_the_last_lap_is_refused(repeats, length):
     lap = [use("open", f"page {name}", page=name) for name in NAMES[:length]]
     assert stop(ToolLoop(repeats), *lap * 8) == ("tool_loop", 2 * repeats * length - 1)
+
+
+STEPS = st.tuples(st.sampled_from("abc"), st.sampled_from(["one", "one", "two"]))
+STRETCHES = st.builds(list.__mul__, st.lists(STEPS, min_size=1, max_size=4), st.integers(1, 4))
+
+
+@settings(max_examples=200, derandomize=True, deadline=None)
+@given(st.lists(STRETCHES, max_size=4), st.integers(2, 4), st.integers(1, 4))
+def test_it_stops_exactly_where_its_definition_says(stretches, repeats, longest):
+    steps = [step for stretch in stretches for step in stretch]
+
+    def completes_a_cycle(end, length):
+        span = steps[max(0, end - repeats * length) : end]
+        laps = span[:length] * repeats
+        return len(span) == len(laps) == repeats * length and span[:-1] == laps[:-1] and span[-1][0] == laps[-1][0]
+
+    ends = (end for end in range(len(steps) + 1) if any(completes_a_cycle(end, n + 1) for n in range(longest)))
+    expected = next((("tool_loop", 2 * end - 1) for end in ends), None)
+    assert stop(ToolLoop(repeats, longest), *[use("f", result, x=x) for x, result in steps]) == expected
 
 
 def test_a_cycle_longer_than_max_cycle_len_is_not_seen():
@@ -137,6 +158,17 @@ def test_volatile_parts_do_not_hide_a_loop(template):
 )
 def test_digits_that_are_progress_do_not_make_one(template):
     assert stop(ToolLoop(), *[use("f", template.format(n=n)) for n in range(9)]) is None
+
+
+def test_volatile_parts_are_found_anywhere_in_a_long_result():
+    filler = "héllo wörld " * 40
+    results = [f"{filler}took {9**n} ms {filler}/tmp/tmp{name:x<8} {filler}" for n, name in enumerate(NAMES)]
+    assert stop(ToolLoop(), *[use("f", result) for result in results]) == ("tool_loop", 5)
+
+
+@pytest.mark.parametrize(("tool", "expected"), [("create_ticket", ("tool_loop", 5)), ("delete_oldest", None)])
+def test_a_serial_number_is_volatile_only_from_a_tool_that_makes_things(tool, expected):
+    assert stop(ToolLoop(), *[use(tool, f'{{"ticketId": {n}}}') for n in range(9)]) == expected
 
 
 def test_an_ignored_tool_neither_loops_nor_hides_a_loop():

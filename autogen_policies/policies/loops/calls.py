@@ -12,16 +12,20 @@ from typing import Literal
 from ...core.message import Call
 from ...core.text import shorten
 
-Purpose = Literal["write", "wait", "read", "unknown"]
+Purpose = Literal["write", "wait", "search", "read", "unknown"]
+LOOKING: frozenset[Purpose] = frozenset({"search", "read"})
 
 # In order of precedence. Tools are named in English even where the chat is not; any other name is "unknown".
 _VERBS: dict[Purpose, str] = {
     "write": "add append apply book cancel commit copy create delete deploy edit fix insert install mark move notify "
     "patch post publish put remove rename replace reset save send set store submit update upload write",
     "wait": "await health monitor ping poll progress ready sleep status wait watch",
-    "read": "browse cat describe fetch find get glob grep inspect list look lookup ls open query read retrieve "
-    "search show view",
+    "search": "find glob grep lookup search",
+    "read": "browse cat describe fetch get inspect list look ls open query read retrieve show view",
 }
+_MAKING = frozenset({"book", "create", "notify", "post", "publish", "send", "submit"})
+# One plain command, as a block or as a tool's first argument.
+_SHELL_READ = re.compile(r'(?:\{\s*"\w{1,20}":\s*")?(?:cat|grep|head|ls|rg|sed -n) [^;&|>\n\\]{1,200}\Z')
 _NAME_PART = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
 _canonical_json = json.JSONEncoder(sort_keys=True, ensure_ascii=False).encode
 
@@ -35,10 +39,19 @@ def identity(call: Call) -> int:
     return hash((call.name, arguments))
 
 
+def purpose_of(call: Call) -> Purpose:
+    purpose = purpose_of_tool(call.name)
+    return "read" if purpose == "unknown" and _SHELL_READ.match(call.arguments) else purpose
+
+
+def makes_something(name: str) -> bool:
+    return not _MAKING.isdisjoint(_parts(name))
+
+
 @lru_cache(maxsize=256)
-def purpose_of(name: str) -> Purpose:
+def purpose_of_tool(name: str) -> Purpose:
     """What a tool's name says that it does."""
-    parts = {part.lower() for part in _NAME_PART.findall(name)}
+    parts = _parts(name)
     return next((purpose for purpose, verbs in _VERBS.items() if not parts.isdisjoint(verbs.split())), "unknown")
 
 
@@ -47,8 +60,11 @@ def show(calls: Iterable[Call]) -> str:
     return shorten(" + ".join(dict.fromkeys(map(_show, calls))), 160)
 
 
+def _parts(name: str) -> set[str]:
+    return {part.lower() for part in _NAME_PART.findall(name)}
+
+
 def _show(call: Call) -> str:
-    """`search(query="AI safety")`, cut to fit in a sentence."""
     if call.is_code:
         return f"code `{shorten(call.arguments, 60)}`"
     try:

@@ -51,10 +51,11 @@ class Cycles(Rule):
 
     def _laps(self, period: int, laps: int) -> list[Step]:
         """The latest steps if they are that many equal laps, or else none. The very last has no result yet."""
-        if len(self._steps) < period * laps:
+        steps, length = self._steps, period * laps
+        if len(steps) < length:
             return []
-        span = list(self._steps)[-period * laps :]
-        pairs = list(zip(span, span[period:], strict=False))
-        if any(old.asked != new.asked for old, new in pairs):
-            return []
-        return span if all(old.outcome == new.outcome for old, new in pairs[:-1]) else []
+        for back in range(1, length - period + 1):
+            old, new = steps[-back - period], steps[-back]
+            if old.asked != new.asked or (back > 1 and not old.gave_the_same_as(new)):
+                return []
+        return list(steps)[-length:]

@@ -11,13 +11,13 @@ from ...core.policy import Check, Policy
 from ...core.settings import Names, as_names, check_count, store
 from ...core.stop import Stop
 from ...core.text import shorten
+from .calls import LOOKING
 from .recent import Recent
-from .results import gist, headline, is_failure
+from .results import describes_a_failure, gist, headline
 from .rule import Rule, Rules, evidence
 from .steps import Step
 
 _REMEMBERED = 64
-_LONGEST_VERDICT = 7
 
 
 @dataclass(frozen=True, repr=False)
@@ -44,8 +44,6 @@ class ErrorLoop(Policy):
 
 class _Error(NamedTuple):
     tool: str
-    is_informal: bool
-    """Kept apart, so that a reviewer's remark on a block does not pass for a run of it that worked."""
     gist: int
 
 
@@ -69,7 +67,7 @@ class SameError(Rule):
         stop = None
         failed = dict.fromkeys((got.name, got.text) for got in step.results if got.name not in worked)
         for tool, error in dict.fromkeys((tool, gist(text)) for tool, text in failed):
-            key = _Error(tool, step.is_informal, hash(error))
+            key = _Error(tool, hash(error))
             failures = [*self._failures.get(key, ()), _Failure(step.answered_at, step.asked)][-self._repeats :]
             self._failures.put(key, failures)
             if len(failures) == self._repeats:
@@ -80,11 +78,11 @@ class SameError(Rule):
         self._failures.clear()
 
     def _credit(self, step: Step, worked: set[str]) -> None:
-        if not step.is_code and not step.purposes <= {"read", "wait"}:
+        if not step.is_code and not step.purposes <= {*LOOKING, "wait"}:
             if step.asked not in self._changes:
                 self.forget()
             self._changes.put(step.asked, None)
-        for key in [key for key in self._failures if key.tool in worked and key.is_informal == step.is_informal]:
+        for key in [key for key in self._failures if key.tool in worked]:
             # All code is one tool, so other code that works says nothing for a block that fails unchanged.
             tried = {failure.asked for failure in self._failures[key]}
             if not step.is_code or len(tried) > 1 or step.asked in tried:
@@ -98,5 +96,4 @@ class SameError(Rule):
 
 
 def _is_error(result: Result) -> bool:
-    """A bare "invalid" or "failed" is a checker's verdict on one item, and many items may earn it."""
-    return result.failed or (len(result.text.strip()) > _LONGEST_VERDICT and is_failure(result))
+    return result.failed or describes_a_failure(result.text)

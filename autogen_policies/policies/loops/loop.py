@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 from ...core.context import RunContext
-from ...core.message import Message
+from ...core.message import CODE, Message
 from ...core.policy import Check, Policy
 from ...core.settings import Names, as_names, store
 from ...core.stop import Stop
+from .calls import LOOKING
 from .cycles import MOST_EXTRA_LAPS, Cycles
+from .dead_ends import DeadEnds
 from .echoes import Echoes
 from .error_loop import SameError
 from .rejections import Rejections
@@ -19,6 +21,18 @@ from .results import found_nothing
 from .rule import Rules
 from .steps import Step
 from .talk import Talk
+
+THRESHOLDS: Mapping[str, int] = {
+    "cycle": 3,
+    "same_error": 5,
+    "rerun": 5,
+    "rejections": 3,
+    "echo": 6,
+    "ticking": 30,
+    "dead_end": 4,
+    "nothing_new": 6,
+    "blanks": 5,
+}
 
 
 @dataclass(frozen=True, repr=False)
@@ -36,34 +50,44 @@ class Loop(Policy):
         store(self, ignore=as_names("ignore", self.ignore, may_be_empty=True))
 
     def start(self, run: RunContext) -> Check:
-        repetition = (
-            Cycles(repeats=3, longest=8, leeway=_leeway),
-            Reruns(repeats=5, refusals=3),
-            Ticking(repeats=30),
-        )
-        rules = Rules(
-            [SameError(repeats=5), *repetition, Rejections(repeats=4), Echoes(of_tools=6, of_code=3)], self.ignore
-        )
-        talk = Talk(messages=6, with_code=4, blanks=5)
+        return detector(THRESHOLDS, self.ignore)
 
-        def check(message: Message) -> Stop | None:
-            # Looking the same thing up for each new question is work, provided that the lookup works.
-            if message.calls and talk.has_moved_on and _was_of_use(rules.last_answered):
-                for rule in repetition:
-                    rule.forget()
-            stop, stall = rules.check(message), talk.check(message)
-            return stop or stall
 
-        return check
+def detector(limit: Mapping[str, int], ignore: Iterable[str] = ()) -> Check:
+    """The check of one run. It takes the thresholds so that a benchmark can measure what each is worth."""
+    ignore = frozenset(ignore)
+    repetition = (
+        Cycles(limit["cycle"], longest=8, leeway=_leeway),
+        Reruns(limit["rerun"]),
+        Ticking(limit["ticking"]),
+    )
+    rules = Rules(
+        [SameError(limit["same_error"]), *repetition, Rejections(limit["rejections"]), Echoes(limit["echo"])], ignore
+    )
+    talk = Talk(messages=limit["nothing_new"], blanks=limit["blanks"])
+    dead_ends = DeadEnds(limit["dead_end"])
+
+    def check(message: Message) -> Stop | None:
+        # Looking the same thing up for each new question is work, provided that the lookup works.
+        if message.calls and talk.has_moved_on(message.speaker) and _was_of_use(rules.last_answered):
+            for rule in repetition:
+                rule.forget()
+        stop, stall = rules.check(message), talk.check(message)
+        dead_end = None if CODE in ignore else dead_ends.check(message)
+        return stop or stall or dead_end
+
+    return check
 
 
 def _leeway(lap: Sequence[Step]) -> int:
-    """Reading again cannot help. Writing again can, as with "add one". A tool of unknown purpose may be a poll."""
+    """Searching again cannot help. Reading or writing again can. A tool of unknown purpose may be a poll."""
     if any(step.invites_retry or step.is_waiting for step in lap):
         return MOST_EXTRA_LAPS
     if any(step.is_code or step.went_wrong or "write" in step.purposes for step in lap):
         return 1
-    return 0 if all(step.purposes == {"read"} for step in lap) else MOST_EXTRA_LAPS
+    if all(step.purposes == {"search"} for step in lap):
+        return 0
+    return 1 if all(step.purposes <= LOOKING for step in lap) else MOST_EXTRA_LAPS
 
 
 def _was_of_use(step: Step | None) -> bool:

@@ -13,6 +13,7 @@ from .small_talk import LONGEST_SMALL_TALK, content_of, is_courteous, words_of
 _SENTENCES_KEPT = 2048
 _TOPICS_KEPT = 256
 _MOST_TOPICS = 16
+_LONGEST_GESTURE = 3
 _MOST_SENTENCES = 256
 _SHORTEST_MEAN_SENTENCE = 8
 _ENDINGS = ("! ", "? ", ".\n", "!\n", "?\n", "。", "！", "？")
@@ -50,7 +51,9 @@ class Novelty:
         """Small talk may name the topic, as in "good luck with the party", if it is courteous and little else."""
         words = words_of(text)
         content = content_of(words)
-        if not words or len(content) > _MOST_TOPICS:
+        if not words:  # An emoji or "...", unless it is long enough to be a board or a drawing.
+            return Worth.SMALL_TALK if len(text) <= _LONGEST_GESTURE else Worth.NEW
+        if len(content) > _MOST_TOPICS:
             return Worth.NEW
         if not content:
             return Worth.SMALL_TALK

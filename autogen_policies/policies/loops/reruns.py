@@ -7,8 +7,7 @@ from dataclasses import dataclass
 from itertools import pairwise
 
 from ...core.stop import Stop
-from ...core.text import shorten
-from .calls import show
+from .calls import LOOKING, show
 from .recent import Recent
 from .rule import Rule, evidence
 from .steps import Step
@@ -30,32 +29,24 @@ class Reruns(Rule):
     """The same call gives the same result `repeats` times, and nothing in between could have changed it.
 
     Any new step starts the count again. For a call that fails, new reading does not: it repairs nothing.
-    A tool's error that is not going to pass needs only `refusals` times.
     """
 
-    def __init__(self, repeats: int, refusals: int) -> None:
+    def __init__(self, repeats: int) -> None:
         self._repeats = repeats
-        self._refusals = refusals
         self._tallies: Recent[frozenset[int], _Tally] = Recent(_REMEMBERED)
         self._news = 0
         self._changes = 0
 
     def answered(self, step: Step) -> Stop | None:
-        if step.is_informal:
-            return None
         tally = self._tallies.get(step.asked)
         messages = [step.index]
-        if tally is None or tally.last.outcome != step.outcome:
+        if tally is None or not tally.last.gave_the_same_as(step):
             self._news += 1
-            self._changes += tally is not None or step.purposes != {"read"}
+            self._changes += tally is not None or not step.purposes <= LOOKING
         elif tally.news == self._news or (tally.changes == self._changes and step.went_wrong):
             messages = [*tally.messages, step.index][-self._repeats :]
         self._tallies.put(step.asked, _Tally(step, messages, self._news, self._changes))
         times = len(messages)
-        if times >= self._refusals and _is_refused(step):
-            pattern, error = show(step.calls), shorten(step.text, 120)
-            details = {**evidence("rerun", pattern, times, messages), "error": error}
-            return Stop("error_loop", f"{pattern} failed the same way {times} times: {error}", details)
         if times < self._repeats:
             return None
         pattern = show(step.calls)
@@ -90,11 +81,6 @@ class Ticking(Rule):
 
     def forget(self) -> None:
         self._streak.clear()
-
-
-def _is_refused(step: Step) -> bool:
-    all_failed = all(result.failed for result in step.results)
-    return all_failed and not (step.is_code or step.invites_retry or step.is_waiting)
 
 
 def _only_tick(results: list[str]) -> bool:

@@ -11,37 +11,50 @@ from ...core.message import Result
 from .volatile import steady
 
 _OPENING = 200
+_FIRST_LINE = 100
 _FAILURE = re.compile(
-    r"\W{0,8}(?:error|fatal|fail(?:ed|ure)?|invalid|cannot|could not|unable|traceback|erreur|fehler|ошибка)\b"
-    r"|.{0,80}?(?:\b[1-9]\d{0,5} (?:failed|errors?)\b|\bfailed[:.]|错误|失败|エラー"
-    r"|: (?:command not found|no such file|permission denied|syntax error|cannot |invalid |missing |unknown ))",
-    re.IGNORECASE,
+    r"\W{0,8}(?:(?:error|fatal|fail(?:ed|ure)?|invalid|cannot|could not|unable|traceback|erreur|fehler|erro|errore"
+    r"|ошибка|오류|(?:access|permission) denied|(?:http )?(?:401|403|50\d):? (?:unauth|forb|internal|bad|service)\w*)\b"
+    r"|usage: [\w./-]+ \[)"
 )
+# Each branch opens with a plain character, which makes the search fast.
+_FAILURE_WITHIN = re.compile(
+    r" (?<=\d )(?<!\b0 )(?:failed|errors?)\b|failed[:.]|错误|失败|エラー"
+    r"|: (?:command not found|no such file|permission denied|syntax error|cannot |invalid |missing |unknown "
+    r"|unrecognized |unexpected |illegal )"
+)
+_VERDICT = re.compile(r"\W{0,8}\w{0,12}\W{0,8}")
 _PASSING = re.compile(
     r"time[d ]{0,2}out|\bbusy\b|rate.?limit|too many requests|temporar|unavailable|overloaded|try again|\bretry"
     r"|connection ?(?:error|reset|refused|aborted)|\b(?:429|50[234])\b(?![.,]?\d)|\blocked\b|not ready",
-    re.IGNORECASE,
 )
 _LASTING = re.compile(
     r"not ?found|no such|does(?: not|n't) exist|invalid|denied|forbidden|unauthori[sz]ed|argument|validation"
-    r"|(?:Type|Value|Key|Name|Syntax|Attribute|Index)Error|by zero",
+    r"|(?:Type|Value|Key|Name|Syntax|Attribute|Index)Error|by zero|insufficient|not enough",
     re.IGNORECASE,
 )
 _UNDER_WAY = re.compile(
-    r"\d ?[%％]|\d ?(?:/|of|out of) ?\d|percent|progress|remaining|\b(?:running|pending|queued|processing|waiting)\b",
-    re.IGNORECASE,
+    r"\d ?[%％]|\d ?(?:/|of|out of) ?\d|percent|progress|remaining|\b(?:running|pending|queued|processing|waiting)\b"
+    r"|loaded|copied|processed|received|written|indexed|scanned|so far|epoch",
 )
 _NOTHING = re.compile(
     r"\W{0,8}(?:none|null|404)?\W{0,8}$|.{0,40}?(?:\b(?:no|0) (?:result|match|hit)|not found|nothing)", re.IGNORECASE
 )
-_FRAMES = re.compile(r'^  File ".*\n(?:    .*\n)*', re.MULTILINE)
-_BARE_EXCEPTION = re.compile(r"^\w{0,80}(?:Error|Exception)\r?$", re.MULTILINE)
-_LINE_NUMBER = re.compile(r"\bline \d+")
+_FRAMES = re.compile(r'  File "(?<=\n  File ").*\n(?:    .*\n)*')
+_BARE_EXCEPTION = re.compile(r"\n\w{0,80}(?:Error|Exception)\r?$", re.MULTILINE)
+# Each opens with plain letters, for speed. Leaving out the first letter lets it be a capital.
+_COUNTERS = (re.compile(r"(line) (?<=\bline )\d+"), re.compile(r"(ttempt) #?\d+"), re.compile(r"(etry after) \d+"))
 
 
 def reads_as_failure(text: str) -> bool:
     """Whether output that no exit code or "Error:" marks as a failure still opens like one."""
-    return _FAILURE.match(text, 0, _OPENING) is not None
+    opening = text[:_FIRST_LINE].lower()
+    return bool(_FAILURE.match(opening) or _FAILURE_WITHIN.search(opening.partition("\n")[0]))
+
+
+def describes_a_failure(text: str) -> bool:
+    """A bare "invalid" or "failed" does not: it is a checker's verdict on one item, and many items may earn it."""
+    return reads_as_failure(text) and not _VERDICT.fullmatch(text)
 
 
 def is_failure(result: Result) -> bool:
@@ -49,7 +62,7 @@ def is_failure(result: Result) -> bool:
 
 
 def says_it_will_pass(error: str) -> bool:
-    return _PASSING.search(_ends(error)) is not None
+    return _PASSING.search(_ends(error).lower()) is not None
 
 
 def invites_retry(text: str, *, failed: bool, is_code: bool) -> bool:
@@ -60,7 +73,7 @@ def invites_retry(text: str, *, failed: bool, is_code: bool) -> bool:
 
 
 def is_under_way(text: str) -> bool:
-    return len(text) <= 2 * _OPENING and _UNDER_WAY.search(text) is not None
+    return len(text) <= 2 * _OPENING and _UNDER_WAY.search(text.lower()) is not None
 
 
 def found_nothing(text: str) -> bool:
@@ -68,11 +81,13 @@ def found_nothing(text: str) -> bool:
 
 
 def gist(error: str) -> str:
-    """An error less what an edit that fixes nothing would change: line numbers, and a traceback's frames."""
+    """An error less what an edit that fixes nothing would change: line and attempt numbers, a traceback's frames."""
     # A bare AssertionError says nothing, so only its frames tell one from another.
     if "  File " in error and not _BARE_EXCEPTION.search(error):
         error = _FRAMES.sub("", error)
-    return _LINE_NUMBER.sub("line", steady(error))
+    for counter in _COUNTERS:
+        error = counter.sub(r"\1", error)
+    return steady(error)
 
 
 def headline(error: str) -> str:

@@ -25,4 +25,4 @@ class Stall(Policy):
         check_count("blanks", self.blanks, least=2)
 
     def start(self, run: RunContext) -> Check:
-        return Talk(messages=self.messages, with_code=self.messages, blanks=self.blanks).check
+        return Talk(messages=self.messages, blanks=self.blanks).check

@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections import deque
 
 from ...core.message import CODE, Call, Message, Result
-from .calls import identity, purpose_of
-from .results import invites_retry, is_failure, is_under_way, reads_as_failure
-from .volatile import steady
+from .calls import identity, makes_something, purpose_of
+from .results import invites_retry, is_failure, is_under_way
+from .volatile import steady, without_receipts
 
 _MOST_AWAITED = 8
 
@@ -20,25 +20,27 @@ class Step:
         self.calls = calls
         self.keys = {id(call): identity(call) for call in calls}
         self.asked = frozenset(self.keys.values())
-        self.purposes = {purpose_of(call.name) for call in calls}
+        self.purposes = {purpose_of(call) for call in calls}
         self.is_code = calls[0].is_code
         self.results: list[Result] = []
         self.answered_at = index
-        self.is_informal = False
-        """A code block that was answered in plain text, by a reviewer or by an executor that is not AutoGen's."""
-        self._outcome: frozenset[tuple[int | None, int]] | None = None
+        self._exact: set[tuple[int | None, str]] = set()
+        self._masked: set[tuple[int | None, int]] | None = None
 
     def add(self, result: Result, index: int) -> None:
         self.results.append(result)
         self.answered_at = index
-        self._outcome = None
+        self._exact.add((self.keys.get(id(result.call)), result.text))
+        self._masked = None
 
-    @property
-    def outcome(self) -> frozenset[tuple[int | None, int]]:
-        """Equal for equal results. Masking is the costly part, so it waits until a call has come twice."""
-        if self._outcome is None:
-            self._outcome = frozenset((self.keys.get(id(got.call)), hash(steady(got.text))) for got in self.results)
-        return self._outcome
+    def gave_the_same_as(self, other: Step) -> bool:
+        return self._exact == other._exact or self._essences() == other._essences()
+
+    def _essences(self) -> set[tuple[int | None, int]]:
+        """Masking is the costly part, so it waits until a call has come twice with unequal results."""
+        if self._masked is None:
+            self._masked = {(self.keys.get(id(got.call)), hash(_essence(got))) for got in self.results}
+        return self._masked
 
     @property
     def text(self) -> str:
@@ -79,11 +81,9 @@ class Steps:
     def answered(self, message: Message) -> Step | None:
         """The step that this message completes."""
         fenced = self._fenced
-        self._fenced = message if message.kind == "reply" and _has_block(message.text) else None
+        self._fenced = message if message.kind == "reply" and "```" in message.text else None
         if not message.results:
-            if fenced is None or self._fenced or CODE in self._ignore:
-                return None
-            return _informal(fenced, message)
+            return None
         unpaired: list[Result] = []
         completed = None
         for result in message.results:
@@ -110,19 +110,10 @@ class Steps:
         return changed
 
 
-def _has_block(text: str) -> bool:
-    """An error that quotes a block is an answer, not a request."""
-    return "```" in text and not reads_as_failure(text)
-
-
-def _informal(fenced: Message, reply: Message) -> Step | None:
-    if reply.kind != "reply" or reply.calls or reply.nested or fenced.nested or reply.speaker == fenced.speaker:
-        return None
-    if fenced.calls and not fenced.calls[0].is_code:
-        return None
-    step = _unasked([Result(CODE, reply.text, reads_as_failure(reply.text))], fenced, reply.index)
-    step.is_informal = True
-    return step
+def _essence(result: Result) -> str:
+    """A fresh id may be the next item of a queue. From a tool that makes things, it is the same thing made twice."""
+    text = steady(result.text)
+    return without_receipts(text) if makes_something(result.name) else text
 
 
 def _unasked(results: list[Result], fenced: Message | None, index: int) -> Step:

@@ -2,38 +2,56 @@
 
 from __future__ import annotations
 
+import re
 from collections import deque
-from typing import NamedTuple
+from dataclasses import dataclass
+from functools import cached_property
 
 from ...core.message import Message
 from ...core.stop import Stop
 from ...core.text import shorten
 from .novelty import Novelty, Worth
 from .rule import evidence
-from .small_talk import content_of, is_courteous, is_english, words_of
+from .small_talk import (
+    content_of,
+    is_courteous,
+    is_english,
+    is_mostly_small_talk,
+    length_in_words,
+    speaks_of_a_blank,
+    words_of,
+)
 
 _MOST_SPEAKERS = 32
 _LONG_REPLY = 300
+_SENTENCE = re.compile(r"[^.!?。！？]+.?")
 
 
-class _Remark(NamedTuple):
+@dataclass
+class _Remark:
     message: Message
     worth: Worth
 
+    @cached_property
+    def is_work(self) -> bool:
+        return self.worth is Worth.NEW and _is_work(self.message)
+
 
 class Talk:
-    """`with_code` replaces `messages` where the stretch holds the same code twice, which never happens by chance."""
+    """Weighs each remark. Any tool use starts afresh."""
 
-    def __init__(self, *, messages: int | None, with_code: int | None, blanks: int | None) -> None:
+    def __init__(self, *, messages: int | None, blanks: int | None) -> None:
         self._messages = messages
-        self._with_code = with_code
         self._blanks = blanks
         self._novelty = Novelty()
         self._idle: deque[_Remark] = deque(maxlen=(messages or 0) * _MOST_SPEAKERS)
         self._latest: deque[_Remark] = deque(maxlen=2 * (blanks or 0))
-        self._new_voice: str | None = None
-        self.has_moved_on = False
-        """Whether two speakers have each said something new since the last tool use."""
+
+    def has_moved_on(self, caller: str) -> bool:
+        """Whether there has been a dialogue since the last tool use, in which someone else said something new."""
+        voices = {remark.message.speaker for remark in self._latest if remark.worth is not Worth.BLANK}
+        news = (remark.message for remark in self._latest if remark.worth is Worth.NEW)
+        return len(voices) > 1 and any(message.speaker != caller for message in news)
 
     def check(self, message: Message) -> Stop | None:
         if message.nested:
@@ -41,7 +59,6 @@ class Talk:
         if message.kind == "result" or (message.calls and not message.calls[0].is_code):
             self._idle.clear()
             self._latest.clear()
-            self._new_voice, self.has_moved_on = None, False
             return None
         worth = self._novelty.weigh(message)
         if message.kind == "task" or (worth is Worth.NEARLY_SMALL_TALK and self._has_lapsed()):
@@ -50,8 +67,6 @@ class Talk:
         self._latest.append(remark)
         if worth is Worth.NEW:
             self._idle.clear()
-            self.has_moved_on |= self._new_voice not in (None, message.speaker)
-            self._new_voice = message.speaker
             return None
         self._idle.append(remark)
         if worth is Worth.NEARLY_SMALL_TALK:
@@ -65,14 +80,11 @@ class Talk:
 
     def _idle_stretch(self, speaker: str) -> Stop | None:
         idle = [remark.message for remark in self._idle]
-        blocks = [message.text for message in idle if "```" in message.text]
-        limit = self._with_code if len(set(blocks)) < len(blocks) else self._messages
+        limit = self._messages
+        if limit is None or len(idle) < limit:
+            return None
         # A round of votes is no stall: the stretch must have come round to this speaker again and again.
-        if (
-            limit is None
-            or len(idle) < limit
-            or sum(message.speaker == speaker for message in idle) < min(3, limit // 2)
-        ):
+        if sum(message.speaker == speaker for message in idle) < min(3, limit // 2):
             return None
         pattern = " / ".join(dict.fromkeys(map(_quote, idle[-3:])))
         details = evidence("nothing_new", pattern, len(idle), (message.index for message in idle))
@@ -93,7 +105,7 @@ class Talk:
             follows_blank = is_blank
         if len(blanks) != self._blanks:
             return None
-        if 2 * sum(worth is Worth.NEW and _is_work(reply) for reply, worth in replies) >= len(blanks) - 1:
+        if 2 * sum(reply.is_work for reply in replies) >= len(blanks) - 1:
             return None
         sentence = f"{shorten(speaker, 64)} sent {len(blanks)} blank messages that drew no new work"
         return Stop("stall", sentence, evidence("blanks", "(blank)", len(blanks), blanks))
@@ -108,10 +120,16 @@ def _is_work(reply: Message) -> bool:
     text = reply.text
     if reply.has_media or "```" in text:
         return True
-    words = words_of(text[: 4 * _LONG_REPLY])
-    content = content_of(words)
     if len(text) >= _LONG_REPLY:
-        return 3 * len(content) > len(words)
-    if is_courteous(words) or text.rstrip().endswith(("?", "？")):
+        return not is_mostly_small_talk(text)
+    return not speaks_of_a_blank(text) and any(map(_states_a_fact, _SENTENCE.findall(text)))
+
+
+def _states_a_fact(sentence: str) -> bool:
+    words = words_of(sentence)
+    if is_courteous(words) or sentence.endswith(("?", "？")):
         return False
-    return any(map(str.isdigit, text)) or (is_english(words) and len(content) >= 4)
+    if any(map(str.isdigit, sentence)):
+        return True
+    # Outside English the lists know few grammar words, so it takes more words to be sure.
+    return length_in_words(content_of(words)) >= (4 if is_english(words) else 5)
