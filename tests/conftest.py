@@ -27,12 +27,13 @@ def _one_certificate(tmp_path_factory):
 
 @pytest.fixture(autouse=True)
 def _isolated(monkeypatch, tmp_path):
-    """No prompt on stdin, and no tiktoken encoding unless a test asks for one."""
+    """No prompt on stdin, no long wait before a retry, and no tiktoken encoding unless a test asks for one."""
 
     def refuse(prompt=""):
         pytest.fail(f"prompted on stdin: {prompt}")
 
     monkeypatch.setattr(builtins, "input", refuse)
+    monkeypatch.setattr("autogen_policies.guarding.attempts._FIRST_WAIT_SECONDS", 0.001)
     monkeypatch.setenv("TIKTOKEN_CACHE_DIR", str(tmp_path / "no-encodings"))
 
 

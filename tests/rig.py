@@ -3,6 +3,9 @@
 import asyncio
 import itertools
 
+import pydantic
+import pytest
+
 from autogen_policies.testing import Reply, tool_call
 
 
@@ -19,7 +22,13 @@ class Rig:
         """An agent whose model answers from `script`; with no script it has no model."""
         llm_config = False if script is None else self.model.llm_config(name, script, **(config or {}))
         options = {"llm_config": llm_config, "human_input_mode": "NEVER", **options}
-        return (kind or self.autogen.ConversableAgent)(name, **options)
+        try:
+            return (kind or self.autogen.ConversableAgent)(name, **options)
+        except pydantic.ValidationError as error:
+            unknown = [problem["loc"][-1] for problem in error.errors() if problem["type"] == "extra_forbidden"]
+            if not unknown:
+                raise
+            pytest.skip(f"this AutoGen takes no {unknown[0]} in a config")
 
     def tool(self, function, *, callers, executor):
         for caller in callers:

@@ -37,6 +37,7 @@ class Chat:
         self.undelivered: Raw | None = None
         """A reply that has been made but not yet sent. Some never are, as when a caller asks for just the one."""
         self.reply_was_cut = False
+        self.reply_is_canned = False
         self.running_calls = False
         self.may_ask_a_person = True
         self._max_turns = max_turns
@@ -80,7 +81,8 @@ class Chat:
                 self.observe(raw)
 
     def observe(self, raw: Raw) -> None:
-        cut_short, self.reply_was_cut = self.reply_was_cut, False
+        traits = (self.reply_was_cut, self.reply_is_canned)
+        self.reply_was_cut = self.reply_is_canned = False
         self.undelivered = self.ending = None
         self.running_calls = False
         self._count += 1
@@ -90,7 +92,7 @@ class Chat:
         nudges = len(run.nudges)
         with self.session.keeping_errors():
             guarded = self.role == "guarded"
-            self.last = run.observe(raw, cut_short) if guarded else run.observe_nested(raw, self._reader)
+            self.last = run.observe(raw, *traits) if guarded else run.observe_nested(raw, self._reader)
         if self.last.calls or self.last.kind == "result":
             self._nudge_refusal = None
         for nudge in run.nudges[nudges:]:

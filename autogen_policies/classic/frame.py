@@ -8,6 +8,8 @@ from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
+from ..guarding import background
+
 if TYPE_CHECKING:
     from .chat import Chat
     from .turn import Turn
@@ -29,8 +31,8 @@ in_unguarded_reply: ContextVar[bool] = ContextVar("autogen_policies_in_unguarded
 
 def current() -> Frame | None:
     frame = _frame.get()
-    # A task that a tool started may outlive the run. It is then free, unless it could be abandoned work.
-    if frame is not None and frame.chat.session.closed and not frame.chat.session.abandoned_work:
+    # A task that a tool started may outlive the run. It is then free, unless it is abandoned work.
+    if frame is not None and frame.chat.session.closed and not background.is_under_way():
         return None
     return frame
 

@@ -100,6 +100,16 @@ def auto_replies(agent: Agent, sender: Agent) -> tuple[int, int]:
     return agent._consecutive_auto_reply_counter[sender], agent._max_consecutive_auto_reply_dict[sender]
 
 
+def canned_reply(agent: Agent) -> object:
+    return getattr(agent, "_default_auto_reply", None)
+
+
+def no_eligible_speaker() -> type[Exception]:
+    errors = autogen().exception_utils
+    kind: type[Exception] = getattr(errors, "NoEligibleSpeakerError", None) or errors.NoEligibleSpeaker
+    return kind
+
+
 def system_messages(agent: Agent) -> list[dict[str, Any]]:
     return list(agent._oai_system_message)
 

@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping
 from contextlib import ExitStack
 from contextvars import ContextVar
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from ..guarding.borrow import borrow
@@ -20,6 +21,7 @@ from .metered_sdk import MeteredSdk
 _TOOL_KEYS = ("tools", "tool_choice", "parallel_tool_calls", "functions", "function_call")
 
 _wrapper: ContextVar[Any] = ContextVar("autogen_policies_wrapper", default=None)
+_custom_ticket: ContextVar[Ticket | None] = ContextVar("autogen_policies_custom_ticket", default=None)
 
 
 class _Uncacheable(BaseException):
@@ -43,7 +45,9 @@ def create(original: Callable[..., Any], wrapper: Any, /, **config: Any) -> Any:
     if frame is None:
         return original(wrapper, **config)
     session = frame.chat.session
-    if session.notices and frame.turn and frame.chat.role != "selection" and config.get("messages"):
+    if (delegator := _custom_ticket.get()) is not None:
+        delegator.release()  # A custom client is passing its call on; it is metered where it is really made.
+    if session.notices and not delegator and frame.turn and frame.chat.role != "selection" and config.get("messages"):
         config["messages"] = session.notices.woven_into(
             config["messages"],
             frame.payer,
@@ -59,9 +63,9 @@ def create(original: Callable[..., Any], wrapper: Any, /, **config: Any) -> Any:
         except _Uncacheable as cut:
             response = _finished(wrapper, cut.client, cut.response)
     # Read here, above the cache, because a cached reply may be a cut one too.
-    was_cut = any(getattr(choice, "finish_reason", None) == "length" for choice in getattr(response, "choices", ()))
-    for each in (session, *session.outer_sessions()):
-        each.last_call_was_cut = was_cut
+    if any(getattr(choice, "finish_reason", None) == "length" for choice in getattr(response, "choices", ())):
+        for each in (session, *session.outer_sessions()):
+            each.cut_texts += filter(None, (text.strip() for text in Report().read(response).written))
     return response
 
 
@@ -91,8 +95,11 @@ def _create_metered(original: Callable[..., Any], client: Any, params: dict[str,
 def _create_custom(frame: Frame, original: Callable[..., Any], client: Any, call: ModelCall) -> tuple[Any, bool]:
     live = frame.chat.session
     ticket = Ticket(live, call)
+    token = _custom_ticket.set(ticket)
     try:
-        response = live.watch("call").call(lambda: original(ticket.params))
+        # Like a tool, it may be bound to its thread, so it leaves that thread only for a deadline.
+        send = partial(original, ticket.params)
+        response = live.watch("call").call(send) if any(each.run.demands.time_limits for each in live.chain) else send()
         report = Report().read(response)
         if report.prompt_tokens is None:
             report.read_usage(client.get_usage(response))
@@ -100,6 +107,7 @@ def _create_custom(frame: Frame, original: Callable[..., Any], client: Any, call
             report.written = [str(message) for message in client.message_retrieval(response)]
         ticket.settle(report)
     finally:
+        _custom_ticket.reset(token)
         ticket.forfeit()
     return response, report.cut_short and ticket.limit_is_ours
 

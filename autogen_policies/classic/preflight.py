@@ -24,19 +24,21 @@ def check(session: Session, team: Team, entry: Entry) -> None:
     known = [*team.agents, *session.guard._wired_agents()]
     if sees_whole_team:
         check_names("agent", demands.agents, {agent.name for agent in known})
-    if sees_whole_team and demands.tools:
-        check_names("tool", demands.tools, {tool for agent in _reachable(known) for tool in _tools_of(agent)})
+    for tool, policy in demands.tools.items() if sees_whole_team else ():
+        holders = _reachable(known) if getattr(policy, "sees_nested_chats", False) else known
+        check_names("tool", {tool: policy}, {name for agent in holders for name in _tools_of(agent)})
     if sees_whole_team and (name := session.guard._wrap_up):
         check_names("agent", {name: f"wrap_up={name!r}"}, {agent.name for agent in known})
         if (agent := team.named(name)) is not None and getattr(agent, "client", None) is None:
             raise WiringError(f"wrap_up={name!r} names an agent with no model; name one that has an llm_config")
-    if demands.metering:
+    # Under a deadline too: it loads the prices and the tokenizer before the clock starts.
+    if demands.metering or demands.time_limits:
         for agent in _reachable(team.agents):
             _check_models(session, agent)
 
 
 def _check_models(session: Session, agent: Agent) -> None:
-    if any(kind.__name__ == "GPTAssistantAgent" for kind in type(agent).__mro__):
+    if session.run.demands.metering and any(kind.__name__ == "GPTAssistantAgent" for kind in type(agent).__mro__):
         raise WiringError(
             f"{agent.name} uses the Assistants API, whose calls a budget cannot see; "
             "use an AssistantAgent, or limit the run with MaxTurns and Timeout instead"
@@ -45,6 +47,7 @@ def _check_models(session: Session, agent: Agent) -> None:
         session.till.rates(call, 0)
         if session.till.limits_output:
             check_bounded(call, session.till.max_output)
+            session.till.sizer(call)
 
 
 def _models_of(agent: Agent) -> Iterator[ModelCall]:

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from ..core.errors import WiringError
+from ..core.text import text_of
 from . import frame as frames
 from . import internals
 from .chat import OWN_PREDICATE, OWN_SELECTOR, Chat
@@ -23,9 +24,18 @@ _METHODS = ("auto", "manual", "random", "round_robin")
 def should_terminate(guard: Guard, message: Mapping[str, Any]) -> bool:
     """The predicate. Messages are observed as they are stored, so asking twice changes nothing."""
     frame = _frame_of(guard, "is_termination_msg=guard")
-    if frame is None or frame.turn is None:
-        return False
+    if frame is None:
+        return False  # `GroupChatManager.resume` asks before its chat begins.
+    if frame.chat.role == "nested" and not frame.chat.session.halted():
+        # Success policies do not see this chat, and the guard has displaced the predicate that would have ended it.
+        return text_of(message.get("content")) == "TERMINATE"
+    return _must_stop(frame, message)
+
+
+def _must_stop(frame: Frame, message: Mapping[str, Any]) -> bool:
     chat, turn = frame.chat, frame.turn
+    if turn is None:
+        return False
     if turn.agent is not chat.team.manager:
         # True would make a member prompt on stdin. A member is stopped by its reply hook instead.
         return turn.is_asking_a_person
@@ -58,7 +68,10 @@ class Selector:
     def __call__(self, last_speaker: Agent, groupchat: Any) -> Any:
         frame = _frame_of(self.guard, "speaker_selection_method=guard.speaker_selection(...)")
         if frame is None or frame.turn is None:
-            return self._choose(last_speaker, groupchat, None)
+            raise WiringError(
+                "a guarded GroupChat is choosing a speaker outside any run, where no limit could hold; "
+                "start it with initiate_chat(manager, ...), not run_chat or select_speaker, or detach the guard"
+            )
         chat = frame.chat
         chat.catch_up()
         if not chat.session.halted():
@@ -73,7 +86,7 @@ class Selector:
         frame.turn.next_speaker_is_gated = True
         return groupchat.agents[0]
 
-    def _choose(self, last_speaker: Agent, groupchat: Any, chat: Chat | None) -> Any:
+    def _choose(self, last_speaker: Agent, groupchat: Any, chat: Chat) -> Any:
         if callable(self.inner):
             return self.inner(last_speaker, groupchat)
         if self.inner.lower() != "manual":
@@ -81,8 +94,6 @@ class Selector:
         # AutoGen falls back on the next agent only if the attribute itself says "manual".
         manual = copy.copy(groupchat)
         manual.speaker_selection_method = "manual"
-        if chat is None:
-            return manual.select_speaker(last_speaker, None)
         with chat.session.waiting_for_a_person():
             return manual.select_speaker(last_speaker, chat.team.manager)
 
@@ -125,22 +136,27 @@ class AttachedPredicate:
         if frame is None or not frame.chat.session.serves(self.guard):
             return self.own(message)
         try:
-            own = ask_own_predicate(self.own, None, message)
+            own = self.own(message)
         except (AttributeError, TypeError):
             if message.get("content") is not None:
                 raise
-            own = ask_own_predicate(self.own, None, {**message, "content": ""})
-        if own and frame.turn and frame.turn.agent is frame.chat.team.manager:
-            return True
-        return should_terminate(self.guard, message) or own
+            own = self.own({**message, "content": ""})
+        return _either(frame, message, own) if own else _must_stop(frame, message)
 
 
-def ask_own_predicate(predicate: Callable[..., object], agent: Agent, message: Mapping[str, Any]) -> object:
-    """Note when a predicate of the user's ends the chat, which AutoGen does not report."""
-    ends = predicate(message)
-    if ends and (frame := frames.current()):
-        frame.chat.ending = frame.chat.ending or ("ended", OWN_PREDICATE)
-    return ends
+def beside_own_predicate(predicate: Callable[..., object], agent: Agent, message: Mapping[str, Any]) -> object:
+    """Around a predicate of the user's, in a chat that is guarded through some other seam."""
+    own, frame = predicate(message), frames.current()
+    return _either(frame, message, own) if own and frame else own
+
+
+def _either(frame: Frame, message: Mapping[str, Any], own: object) -> object:
+    """The user's predicate has fired, which AutoGen does not report. Ours may have too."""
+    chat = frame.chat
+    chat.ending = chat.ending or ("ended", OWN_PREDICATE)
+    if frame.turn and frame.turn.agent is chat.team.manager and chat.session.halted():
+        return _must_stop(frame, message)
+    return own
 
 
 def _frame_of(guard: Guard, wiring: str) -> Frame | None:
@@ -152,4 +168,4 @@ def _frame_of(guard: Guard, wiring: str) -> Frame | None:
             "this chat calls a guard from inside another function, where the start of the run cannot be seen. "
             f"Pass {wiring} as it is, or keep your function and call guard.attach(...) on the finished team"
         )
-    return None  # `GroupChatManager.resume` asks before its chat begins.
+    return None

@@ -22,7 +22,8 @@ class Session(LiveRun):
         self.guard = guard
         self.notices = Notices()
         self.ended_by_itself = False
-        self.last_call_was_cut = False
+        self.cut_texts: list[str] = []
+        """The texts and arguments that were cut short in this turn of the guarded chat."""
         self.single_try_clients: dict[Any, Any] = {}
         """Each openai client's twin that does not retry. Making one costs as much as a call's other overhead."""
         self._inner_readers: WeakKeyDictionary[Chat, Reader] = WeakKeyDictionary()

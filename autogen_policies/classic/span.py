@@ -16,7 +16,7 @@ from . import internals, preflight, wiring
 from .chat import Chat, Entry, Role
 from .frame import Frame
 from .internals import Agent
-from .seams import AttachedPredicate, ask_own_predicate
+from .seams import AttachedPredicate, beside_own_predicate
 from .session import Session
 from .team import Team
 from .wrap_up import WrapUp
@@ -77,13 +77,12 @@ class Span:
             with frames.entered(Frame(chat, chat.team.ends[0].name)), ExitStack() as loans:
                 for agent in chat.team.agents if is_run else ():
                     if not isinstance(internals.predicate_of(agent), BaseGuard | AttachedPredicate):
-                        loans.enter_context(borrow(agent, internals.PREDICATE, ask_own_predicate))
+                        loans.enter_context(borrow(agent, internals.PREDICATE, beside_own_predicate))
                 yield
         except BaseException as raised:
             error = raised
             if is_run:
                 record_exception(session, raised)
-                session.abandoned_work = True
             chat.tidy()
             raise
         finally:

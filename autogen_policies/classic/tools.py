@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import inspect
-from collections.abc import Awaitable, Callable, Coroutine, Mapping
+from collections.abc import Awaitable, Callable, Coroutine, Iterable, Iterator, Mapping
 from functools import partial
 from typing import Any, TypeVar
 
@@ -43,13 +43,28 @@ def a_execute(
     return work() if frame is None else _a_execute(frame, work, agent, func_call)
 
 
-def execute_code(original: Callable[..., T], runner: object, *args: Any, **kwargs: Any) -> T:
-    frame, work = frames.current(), partial(original, *args, **kwargs)
+def execute_code(original: Callable[..., T], runner: object, code_blocks: Any, *args: Any, **kwargs: Any) -> T:
+    frame = frames.current()
     if frame is None:
-        return work()
-    if frame.chat.session.halted():
+        return original(code_blocks, *args, **kwargs)
+    live = frame.chat.session
+    if live.halted():
         raise Halt
-    return _run(frame.chat.session, work)
+    return _run(live, partial(original, _Blocks(code_blocks, live), *args, **kwargs))
+
+
+class _Blocks(list[Any]):
+    """Code blocks that give out once the run has stopped, so that an abandoned executor starts no more of them."""
+
+    def __init__(self, blocks: Iterable[Any], live: LiveRun) -> None:
+        super().__init__(blocks)
+        self._live = live
+
+    def __iter__(self) -> Iterator[Any]:
+        for block in super().__iter__():
+            if self._live.halted():
+                raise Halt
+            yield block
 
 
 async def _a_execute(

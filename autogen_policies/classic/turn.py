@@ -8,7 +8,7 @@ from contextlib import ExitStack, contextmanager
 from typing import Any
 
 from ..core.code import fenced_blocks
-from ..core.reader import INTERRUPTED, NOT_RUN
+from ..core.reader import INTERRUPTED, NOT_RUN, tool_calls
 from ..core.stop import Stop
 from ..core.text import text_of
 from ..guarding.borrow import borrow
@@ -23,6 +23,7 @@ from .team import as_spoken
 
 Messages = Sequence[Mapping[str, Any]]
 
+_TELLING_LENGTH = 24
 _HUMAN_EXIT = Stop("human_exit", "a person typed exit")
 
 
@@ -75,6 +76,10 @@ class Turn:
                 self.reply = None
                 if not chat.session.halted():  # Only the closing calls are refused without a stop.
                     raise
+            except internals.no_eligible_speaker():
+                # Up to 0.2.35, only the sync manager takes a dead end in the speaker transitions as an ending.
+                if not self._manages or chat.role != "guarded":
+                    raise
             if not self._manages:
                 self._conclude(was_running, replies_before)
 
@@ -86,7 +91,7 @@ class Turn:
         if chat.role == "guarded":
             succeeded = verdict is not None and verdict.status == "success"
             self.is_asking_a_person = succeeded and asks_people and chat.may_ask_a_person
-            session.last_call_was_cut = False
+            session.cut_texts.clear()
             if not self._is_gated():
                 session.run.before_turn(agent.name)
         calls = chat.unanswered
@@ -127,7 +132,9 @@ class Turn:
         # A lone nested reply is seen again as the message that the next one answers.
         if chat.role == "guarded" or chat.entry != "generate_reply" or chat.team.manager or self.runs_calls:
             chat.undelivered = spoken
-        chat.reply_was_cut = chat.role == "guarded" and session.last_call_was_cut and not self.runs_calls
+        if chat.role == "guarded":
+            chat.reply_was_cut = any(_repeats(spoken, cut) for cut in session.cut_texts)
+            chat.reply_is_canned = self.reply == internals.canned_reply(self.agent)
 
     def _note_ending(self, replies_before: tuple[int, int]) -> None:
         chat = self.chat
@@ -158,3 +165,11 @@ class Turn:
                 defused[position], refused = {**history[position], "content": text.replace("```", "'''")}, False
                 messages = defused
         return messages
+
+
+def _repeats(spoken: Mapping[str, Any], cut: str) -> bool:
+    """Whether a message is made of a reply that was cut short. A one-token verdict behind it does not count."""
+    texts = [text_of(spoken.get("content")), *(call.arguments for call in tool_calls(spoken))]
+    return any(
+        text.strip() == cut or (len(cut) >= _TELLING_LENGTH and cut[-_TELLING_LENGTH:] in text) for text in texts
+    )

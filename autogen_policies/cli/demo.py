@@ -49,11 +49,16 @@ def demo(model: str | None, base_url: str | None, as_json: bool) -> None:
 
     real = _real_config(model, base_url)
     results = []
-    with progress("Running the chats", len(SCENARIOS)) as advance:
-        for scenario in SCENARIOS:
-            with _autogen_silenced():
-                results.append((scenario, _run(scenario, False, real), _run(scenario, True, real)))
-            advance(1)
+    for scenario in SCENARIOS:
+        sides = []
+        with progress(scenario.title, 2) as advance:
+            for is_guarded in (False, True):
+                with _autogen_silenced():
+                    sides.append(_run(scenario, is_guarded, real))
+                advance(1)
+        results.append((scenario, sides[0], sides[1]))
+        if not as_json:
+            _show(*results[-1])
     if as_json:
         print_json(
             [
@@ -62,8 +67,6 @@ def demo(model: str | None, base_url: str | None, as_json: bool) -> None:
             ]
         )
         return
-    for result in results:
-        _show(*result)
     say(f"The model was {model}." if real else "The model was scripted; its bill is at gpt-4o's prices.", "dim")
 
 

@@ -67,6 +67,8 @@ class Run:
         self.verdict: Verdict | None = None
         self.nudges: list[Nudge] = []
         self.last: Message | None = None
+        self.was_cut_off = False
+        """A budget has cut some reply short. Whatever is made of that reply is no success."""
         self._live = live
         self._bare_signal: Message | None = None
         self._lock = threading.Lock()
@@ -80,14 +82,17 @@ class Run:
         limits = [limit.seconds for limit in self.demands.time_limits if limit.seconds is not None]
         self.deadline = min(limits, default=None)
 
-    def observe(self, raw: Mapping[str, Any], cut_short: bool = False) -> Message:
-        """Take the guarded chat's next message. Once there is a verdict, it is only recorded."""
+    def observe(self, raw: Mapping[str, Any], cut_short: bool = False, is_canned: bool = False) -> Message:
+        """Take the guarded chat's next message. Once there is a verdict, it is only recorded.
+
+        `is_canned` marks an agent's fixed reply, such as "Please continue", which is nobody's work.
+        """
         transcript = self.transcript
         transcript.append(raw)
         message = self.last = self.reader.read(raw, len(transcript.messages) - 1, cut_short)
         if self.verdict is None:
             self._judge(message, self._tree.leaves)
-        transcript.note(message, message is self._bare_signal)
+        transcript.note(message, message is self._bare_signal, is_canned)
         if self._live:
             self.checkpoint()
         return message
@@ -177,7 +182,7 @@ class Run:
                 raise TypeError(f"the check of {leaf.policy!r} returned {stop!r}; return a Stop or None")
             if not leaf.policy.is_success:
                 fired[leaf] = Firing(stop, is_success=False)
-            elif not message.cut_short:
+            elif not message.cut_short and not self.was_cut_off:
                 fired[leaf] = Firing(replace(stop, answer=self._answer(stop, message, at_turn)), is_success=True)
         firing = self._tree.weigh(fired)
         self._watched += map(self._reason, self._tree.watched)

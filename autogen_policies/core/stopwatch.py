@@ -16,6 +16,9 @@ class Stopwatch:
         self._paused_at = 0.0
         self._time_paused = 0.0
 
+    def restart(self) -> None:
+        self._began = self._clock()
+
     def wall_time(self) -> float:
         return self._clock() - self._began
 

@@ -19,21 +19,25 @@ class Transcript:
         self._last_reply_of: dict[str, str] = {}
         self._last_reply = ""
         self._last_output = ""
+        self._last_canned = ""
 
     def append(self, raw: Mapping[str, Any]) -> None:
         self.messages.append(snapshot(raw))
 
-    def note(self, message: Message, is_bare_signal: bool = False) -> None:
+    def note(self, message: Message, is_bare_signal: bool, is_canned: bool) -> None:
         if message.kind == "reply":
             self.turns += 1
             if not is_bare_signal and (text := without_reasoning(message.text).strip()):
-                self._last_reply = self._last_reply_of[message.speaker] = text
+                if is_canned:
+                    self._last_canned = text
+                else:
+                    self._last_reply = self._last_reply_of[message.speaker] = text
         elif message.results and not message.text.isspace():
             self._last_output = message.text or self._last_output
 
     def last_substance(self, speaker: str | None = None) -> str:
         """The latest reply that says something, by `speaker` if there is one; failing that, the latest result."""
-        return self._last_reply_of.get(speaker or "") or self._last_reply or self._last_output
+        return self._last_reply_of.get(speaker or "") or self._last_reply or self._last_output or self._last_canned
 
 
 def snapshot(raw: Mapping[str, Any]) -> dict[str, Any]:

@@ -29,8 +29,7 @@ class Attempts:
         if isinstance(error, openai.APIStatusError):
             # A gateway that gave up waiting does not know what the model behind it billed.
             ticket.forfeit() if error.status_code in (408, 504, 524) else ticket.release()
-            if error.status_code in (400, 422) and (call := self.call.corrected(str(error), ticket.params)):
-                self.call = call
+            if error.status_code in (400, 413, 422, 429) and ticket.learn_from(str(error)):
                 return 0
             return self._wait(error.response.headers) if _is_transient(error) else None
         if isinstance(error, TypeError) or type(error.__cause__).__name__ in _NEVER_SENT:

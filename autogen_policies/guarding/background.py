@@ -28,6 +28,9 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_idle.clear)
 
 
+_job: contextvars.ContextVar[Future[Any] | None] = contextvars.ContextVar("autogen_policies_job", default=None)
+
+
 def start(work: Callable[[], T]) -> Future[T]:
     """Run `work` at once on another thread, with the caller's context variables."""
     future: Future[T] = Future()
@@ -45,6 +48,12 @@ async def off_loop(work: Callable[[], T]) -> T:
     return await asyncio.wrap_future(start(work))
 
 
+def is_under_way() -> bool:
+    """Whether the caller is, or was started by, background work that has not finished."""
+    future = _job.get()
+    return future is not None and not future.done()
+
+
 def _serve(inbox: queue.SimpleQueue[_Job]) -> None:
     while True:
         try:
@@ -57,6 +66,7 @@ def _serve(inbox: queue.SimpleQueue[_Job]) -> None:
 
 def _do(context: contextvars.Context, work: Callable[[], T], future: Future[T], inbox: queue.SimpleQueue[_Job]) -> None:
     try:
+        context.run(_job.set, future)
         result = context.run(work)
     except BaseException as error:
         _idle.append(inbox)

@@ -87,6 +87,7 @@ class BaseGuard:
         return self
 
     def _begin(self, live: LiveRun) -> None:
+        live.run.stopwatch.restart()  # Loading prices and a tokenizer is not the chat's time.
         with self._lock:
             self._outcomes.overlapped |= bool(self._active)
             self._active.add(live)

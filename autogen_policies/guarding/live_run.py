@@ -48,7 +48,6 @@ class LiveRun:
         """The chat is over; only its summary and wrap-up remain."""
         self.wrapping_up = False
         self.closed = False
-        self.abandoned_work = False
         self.error: Exception | None = None
         """A failure of ours or of a policy, kept in case AutoGen swallows it."""
         self._stopped_from_outside = False
@@ -148,8 +147,6 @@ class Watch:
     def check(self) -> None:
         overran = self.overran()
         if overran or any(live.closed or live._stopped_now or live._out_of_time() for live in self._live.chain):
-            for live in self._live.chain:
-                live.abandoned_work = True
             self._live.halted()
             raise Halt
 

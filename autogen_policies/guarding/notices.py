@@ -15,7 +15,7 @@ M = TypeVar("M")
 class Notices:
     def __init__(self) -> None:
         self._texts: list[str] = []
-        self._places: dict[object, list[int]] = {}
+        self._places: dict[object, list[tuple[int, object]]] = {}
 
     def add(self, text: str) -> None:
         self._texts.append(text)
@@ -26,13 +26,16 @@ class Notices:
     def woven_into(
         self, messages: Sequence[M], reader: object, as_message: Callable[[str], M], is_result: Callable[[M], bool]
     ) -> list[M]:
-        """A notice goes last in `reader`'s next request, and keeps that place in its later ones."""
+        """A notice goes last in `reader`'s next request. It keeps that place for as long as its history does."""
         places = self._places.setdefault(reader, [])
-        places += [len(messages)] * (len(self._texts) - len(places))
+        kept = [
+            (place, text)
+            for (place, anchor), text in zip(places, self._texts, strict=False)
+            if 0 < place < len(messages) and messages[place - 1] == anchor and not is_result(messages[place])
+        ]
+        fresh = [(len(messages), text) for text in self._texts[len(places) :]]
+        places += [(len(messages), messages[-1] if messages else None)] * len(fresh)
         woven = list(messages)
-        for place, text in reversed(list(zip(places, self._texts, strict=False))):
-            place = min(place, len(messages))
-            while place < len(messages) and is_result(messages[place]):
-                place += 1
+        for place, text in sorted([*kept, *fresh], key=lambda notice: notice[0])[::-1]:
             woven.insert(place, as_message(text))
         return woven

@@ -5,10 +5,13 @@ from __future__ import annotations
 import asyncio
 import threading
 import weakref
+from contextvars import ContextVar
 from typing import Any
 
 from ..core.errors import WiringError
 from ..core.outcome import Outcome
+
+_last_caller: ContextVar[weakref.ref[Any] | None] = ContextVar("autogen_policies_last_caller", default=None)
 
 
 class OutcomeBook:
@@ -25,6 +28,10 @@ class OutcomeBook:
         with self._lock:
             self._last = outcome
             task, thread = _current_task(), threading.current_thread()
+            # A caller that hands its next chat to a task, as `wait_for` does, must not read its previous outcome.
+            if (inherited := _last_caller.get()) and (starter := inherited()):
+                self._by_caller.pop(starter, None)
+            _last_caller.set(weakref.ref(task or thread))
             self._by_caller[task or thread] = outcome
             if task:
                 # The thread's last run is now one that may belong to any of its tasks.

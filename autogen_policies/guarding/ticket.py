@@ -11,7 +11,7 @@ from ..core.stop import Stop
 from ..core.usage import Amount
 from ..spend.prompts import Prompt
 from ..spend.reports import Report
-from ..spend.requests import ModelCall
+from ..spend.requests import ModelCall, Quirks
 from .live_run import Halt, LiveRun
 
 
@@ -25,6 +25,7 @@ class Ticket:
         self._live = live
         self._call = call
         self._facts = live.till.facts(call)
+        self._quirks = live.till.quirks.get((call.model, call.url), Quirks())
         self._holds: list[tuple[LiveRun, Hold]] = []
         self._tightest: tuple[LiveRun, SpendLimit] | None = None
         self._ending = threading.Lock()
@@ -50,6 +51,7 @@ class Ticket:
         prompt, completion = report.prompt_tokens, report.completion_tokens
         estimated = prompt is None or completion is None
         if prompt is None:
+            self._trust_name()
             prompt = self._prompt.bound
         elif self._holds:
             sizer.learn(self._prompt, prompt)
@@ -62,6 +64,15 @@ class Ticket:
         if report.cut_short and self._tightest:
             live, limit = self._tightest
             live.run.request_stop("fuse", limit.exhausted())
+            for each in self._live.chain[: self._live.chain.index(live) + 1]:
+                each.run.was_cut_off = True
+
+    def learn_from(self, rejection: str) -> bool:
+        """Whether the provider objected to something of ours that the next ticket will put right."""
+        quirks = self._call.lesson(rejection, self.params, self._quirks)
+        if quirks:
+            self._live.till.quirks[self._call.model, self._call.url] = quirks
+        return quirks is not None
 
     def release(self) -> None:
         """The provider turned the request down, or never saw it."""
@@ -79,30 +90,51 @@ class Ticket:
         return self._measured
 
     def _hold(self) -> None:
-        call, chain = self._call, self._live.chain
+        chain = self._live.chain
         self._check_open()
         for live in chain:
-            live.till.rates(call, 0)  # Raises now, not after the call, if a limit in USD lacks the price.
-        prompt, output = 0, 1
-        limits_output = any(live.till.limits_output for live in chain)
-        if limits_output:
-            max_output = min(filter(None, (live.till.max_output for live in chain)), default=None)
-            check_bounded(call, max_output)
-            prompt, output = self._prompt.bound, call.wanted_output(self._facts, max_output, self._prompt.likely)
-        for live, limit in self._live.spend_limits:
-            hold = limit.hold(live.till.quote(call, prompt, output, live.till.reserve()), self._live.pause)
-            if isinstance(hold, Stop):
-                raise live.halt("fuse", hold)
-            self._holds.append((live, hold))
-            if hold.output_tokens < output:
-                output, self._tightest = hold.output_tokens, (live, limit)
-        if limits_output:
-            self._output, self.params = output, call.limited_to(output, self._facts)
+            live.till.rates(self._call, 0)  # Raises now, not after the call, if a limit in USD lacks the price.
+        refusal = self._ask_limits()
+        if refusal and refusal[1].details.get("event") == "refused" and self._trust_name():
+            for _, hold in self._holds:
+                hold.settle(Amount())
+            self._holds, self._tightest = [], None
+            refusal = self._ask_limits()
+        if refusal:
+            raise refusal[0].halt("fuse", refusal[1])
+        if not self._quirks.takes_stream_options:
+            self.params.pop("stream_options", None)
         for live in chain:
             with live.till.lock:
                 live.till.unsettled.add(self.forfeit)
         # Holding may have taken a while.
         self._check_open()
+
+    def _ask_limits(self) -> tuple[LiveRun, Stop] | None:
+        call, chain = self._call, self._live.chain
+        prompt, output = 0, 1
+        limits_output = any(live.till.limits_output for live in chain)
+        if limits_output:
+            max_output = min(filter(None, (live.till.max_output for live in chain)), default=None)
+            check_bounded(call, max_output)
+            prompt = self._prompt.bound
+            output = call.wanted_output(self._facts, self._quirks, max_output, self._prompt.likely)
+        for live, limit in self._live.spend_limits:
+            hold = limit.hold(live.till.quote(call, prompt, output, live.till.reserve()), self._live.pause)
+            if isinstance(hold, Stop):
+                return live, hold
+            self._holds.append((live, hold))
+            if hold.output_tokens < output:
+                output, self._tightest = hold.output_tokens, (live, limit)
+        if limits_output:
+            self._output, self.params = output, call.limited_to(output, self._facts, self._quirks)
+        return None
+
+    def _trust_name(self) -> bool:
+        changed = self._live.till.sizer(self._call).trust_name()
+        if changed:
+            self._measured = None
+        return changed
 
     def _check_open(self) -> None:
         if self._live.halted():

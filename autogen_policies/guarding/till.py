@@ -13,7 +13,7 @@ from ..spend.models import ModelFacts, facts_about
 from ..spend.prices import PriceList, Rates, unpriced
 from ..spend.prompts import Prompt, PromptSizer
 from ..spend.reports import Report
-from ..spend.requests import ModelCall
+from ..spend.requests import ModelCall, Quirks
 
 LEAST_USEFUL_OUTPUT = 16
 _NOTHING = Amount()
@@ -30,6 +30,7 @@ class Till:
         self.lock = threading.Lock()
         self.unsettled: set[Callable[[], None]] = set()
         """For each call in flight, a way to charge it its hold."""
+        self.quirks: dict[tuple[str, str | None], Quirks] = {}
         self._run = run
         self._meter = meter
         self._prices = prices
@@ -41,7 +42,9 @@ class Till:
 
     def sizer(self, call: ModelCall) -> PromptSizer:
         key = (call.model, call.url)
-        return self._sizers.get(key) or self._sizers.setdefault(key, PromptSizer(self._prices.real_name(call.model)))
+        if key not in self._sizers:
+            self._sizers[key] = PromptSizer(self._prices.real_name(call.model), call.url)
+        return self._sizers[key]
 
     def measure(self, call: ModelCall) -> Prompt:
         return self.sizer(call).measure(call.agent, call.params)

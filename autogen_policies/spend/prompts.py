@@ -11,6 +11,7 @@ from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
+from urllib.parse import urlsplit
 
 from ..core.reader import tool_calls
 from ..core.text import text_of
@@ -20,6 +21,7 @@ from .tokens import byte_count, exact_counter
 
 _TOKENS_AROUND_A_PIECE = 2
 _TOKENS_AROUND_A_CALL = 12
+_OPENAI_HOSTS = (".openai.com", ".openai.azure.com")
 _SCHEMA_KEYS = ("tools", "functions", "response_format", "tool_choice", "prediction")
 
 
@@ -47,18 +49,30 @@ class Prompt:
 
 
 class PromptSizer:
-    """Sizes one run's requests to one model. Each text is counted once, however many requests repeat it."""
+    """Sizes one run's requests to one model. Each text is counted once, however many requests repeat it.
 
-    def __init__(self, model: str) -> None:
+    Local servers often serve another model under an OpenAI name, so away from OpenAI the name is not trusted.
+    """
+
+    def __init__(self, model: str, url: str | None) -> None:
         self._facts = facts_about(model)
-        self._exact = exact_counter(model)
+        self._tokenizer = exact_counter(model)
+        self._at_openai = (urlsplit(url or "").hostname or "").endswith(_OPENAI_HOSTS)
+        self._trusts_name = self._facts.is_openai and self._at_openai
         self._sizes: dict[_Piece, int] = {}
         self._latest: dict[str, Prompt] = {}
         self._latest_billed: Prompt | None = None
         self._surplus = 0
 
     def count(self, text: str) -> int:
-        return (self._exact or byte_count)(text)
+        return self._tokenizer(text) if self._tokenizer and self._trusts_name else byte_count(text)
+
+    def trust_name(self) -> bool:
+        """Take the model for what its name says, for want of a bill to go by. False if that changes nothing."""
+        if self._trusts_name or self._latest_billed or not self._facts.is_openai:
+            return False
+        self._trusts_name, self._sizes, self._latest = True, {}, {}
+        return True
 
     def measure(self, agent: str, request: Mapping[str, Any]) -> Prompt:
         messages, frame = list(request.get("messages") or ()), list(self._frame(request))
@@ -71,18 +85,17 @@ class PromptSizer:
         else:
             prompt = self._measure_anew(Prompt(list(map(snapshot, messages)), frame), earlier or self._latest_billed)
         prompt.bound = prompt.tightest + self._surplus
-        prompt.likely = prompt.tightest if self._exact or prompt.tightest < prompt.whole else prompt.whole // 3
+        is_close = (self._tokenizer and self._trusts_name) or prompt.tightest < prompt.whole
+        prompt.likely = prompt.tightest if is_close else prompt.whole // 3
         self._latest[agent] = prompt
         return prompt
 
     def learn(self, prompt: Prompt, billed: int) -> None:
         prompt.tightest = billed
         self._latest_billed = prompt
-        if billed > prompt.bound:
-            # A gateway adds text of its own, or the model is not the one that its name says.
-            self._surplus += billed - prompt.bound
-            if self._exact:
-                self._exact, self._sizes, self._latest = None, {}, {}
+        self._surplus += max(0, billed - prompt.bound)  # Some gateways add text of their own.
+        if self._trusts_name and (billed > prompt.bound or not self._at_openai):
+            self._trusts_name, self._sizes, self._latest = False, {}, {}
 
     def _measure_anew(self, prompt: Prompt, earlier: Prompt | None) -> Prompt:
         pieces = self._all_pieces(prompt)
@@ -105,10 +118,10 @@ class PromptSizer:
 
     def _frame(self, request: Mapping[str, Any]) -> Iterator[_Piece]:
         # Other models' chat templates add a default system prompt, and a long preamble for tools.
-        yield _Fixed("template", 8 if self._facts.is_openai else 96)
+        yield _Fixed("template", 8 if self._trusts_name else 96)
         for key in _SCHEMA_KEYS:
             if schema := request.get(key):
-                yield _Fixed(key, 24 if self._facts.is_openai else 400)
+                yield _Fixed(key, 24 if self._trusts_name else 400)
                 yield json.dumps(schema, default=str)
         if "prompt" in request:
             yield text_of(request["prompt"])

@@ -37,11 +37,10 @@ class ReferenceChat:
         def search(query: str) -> str:
             return fail("tool", next(tools)) or f"found {query}"
 
-        quick = {"config": {"max_retries": 0}}
         self.user = rig.agent("user")
-        scout = rig.agent("scout", scripted(tool_call("search", query="a"), tool_call("search", query="b")), **quick)
+        scout = rig.agent("scout", scripted(tool_call("search", query="a"), tool_call("search", query="b")))
         rig.tool(search, callers=[scout], executor=self.user)
-        expert = rig.agent("expert", scripted("All done. APPROVED\nTERMINATE"), **quick)
+        expert = rig.agent("expert", scripted("All done. APPROVED\nTERMINATE"))
         lead = rig.agent("lead")
         self.agents = [self.user, scout, lead, expert]
         self.manager = rig.group(
@@ -97,8 +96,7 @@ def test_the_reference_chat_succeeds_when_nothing_fails(model, is_async, tills):
 
 @pytest.mark.parametrize("persistent", [False, True], ids=["once", "from-then-on"])
 @pytest.mark.parametrize("fault", [429, 500, "reset", "malformed"])
-def test_any_model_call_may_fail(is_async, tills, monkeypatch, fault, persistent):
-    monkeypatch.setattr("autogen_policies.guarding.attempts._FIRST_WAIT_SECONDS", 0.001)
+def test_any_model_call_may_fail(is_async, tills, fault, persistent):
     for failing in range(MODEL_CALLS):
         failed = []
 

@@ -7,7 +7,7 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from autogen_policies import Budget, Guard, Keyword, MaxTurns, Spoke
+from autogen_policies import Budget, Guard, Keyword, MaxTurns, Spoke, ToolDone
 from autogen_policies.testing import Fault, Reply, ScriptedModel, tool_call
 from tests.rig import Rig, counting_search, ending, numbered
 
@@ -84,7 +84,7 @@ def test_a_cut_reply_is_a_fuse_and_stays_out_of_the_disk_cache(rig, tmp_path, mo
         request.getfixturevalue("encodings")
     monkeypatch.chdir(tmp_path)
     essay = "TERMINATE\n" + "word " * 9000
-    config = {**rig.model.llm_config("assistant", essay, stream=stream), "cache_seed": 41}
+    config = {**rig.model.llm_config("assistant", essay, **({"stream": True} if stream else {})), "cache_seed": 41}
     guard = Guard(Keyword(mode="substring") | Spoke("assistant") | Budget(tokens=1500))
 
     result = rig.chat(*rig.pair(guard, None, assistant={"llm_config": config}))
@@ -166,8 +166,6 @@ def test_a_limit_that_the_provider_rejects_is_corrected(either):
 
 
 def test_every_choice_is_held(rig):
-    if "n" not in rig.agent("probe", "Hi.", config={"n": 3}).client._config_list[0]:
-        pytest.skip("this AutoGen drops n from a config")
     run_to_the_cap(rig, Budget(tokens=3000), words=PROSE * 200, config={"n": 3})
     assert 2400 <= rig.model.bill.tokens <= 3000
 
@@ -186,10 +184,10 @@ def test_tool_schemas_and_images_are_in_the_bound(rig, cap):
 
 
 def test_each_retry_of_a_lost_reply_has_its_own_hold(rig):
-    guard = Guard(Budget(tokens=2500, max_output=1000))
-    rig.chat(*rig.pair(guard, Fault("reset", "x" * 9000), assistant={"config": {"max_retries": 3}}))
+    guard = Guard(Budget(tokens=1800, max_output=1000))
+    rig.chat(*rig.pair(guard, Fault("reset", "x" * 9000)))
     assert (guard.outcome.reason.code, guard.outcome.usage.estimated) == ("budget", True)
-    assert 2000 < rig.model.bill.tokens <= guard.outcome.usage.tokens <= 2500
+    assert 1200 < rig.model.bill.tokens <= guard.outcome.usage.tokens <= 1800
 
 
 def test_a_refused_summary_is_empty_and_keeps_the_success(rig):
@@ -205,3 +203,46 @@ def test_a_gateway_that_adds_text_is_learned(either):
 
     either.writer_and_critic(Guard(Budget(tokens=10_000)), padded, padded)
     assert 8000 <= either.model.bill.tokens <= 10_000
+
+
+@pytest.mark.usefixtures("encodings")
+@pytest.mark.parametrize("cap", [700, 3000])
+def test_another_model_under_an_openai_name_stays_within_the_cap(rig, cap):
+    rig.model.count = len
+    figures = "1234567890 " * 30
+    rig.writer_and_critic(Guard(Budget(tokens=cap)), figures, figures, task=figures)
+    assert 0 < rig.model.bill.tokens <= cap
+
+
+@pytest.mark.usefixtures("encodings")
+def test_a_first_prompt_that_fits_only_by_the_named_tokenizer_is_sent(rig):
+    guard = Guard(Spoke("assistant") | Budget(tokens=1000))
+    rig.chat(*rig.pair(guard, "Hi."), PROSE * 50)
+    assert guard.outcome.answer == "Hi."
+
+
+def test_a_tool_that_returns_a_reply_cut_by_the_budget_is_no_success(rig):
+    author = rig.agent("author", "word " * 9000)
+
+    def search(query: str) -> str:
+        return "Summary: " + author.generate_reply([{"role": "user", "content": query}]).upper()
+
+    guard = Guard(ToolDone("search") | Budget(tokens=3000))
+    rig.chat(*rig.searchers(guard, search))
+    assert ending(guard.outcome) == ("fuse", "budget", 2)
+
+
+def test_a_one_token_verdict_behind_a_reply_does_not_make_it_a_cut_one(rig):
+    judge = rig.agent("judge", "A fine draft.", config={"max_tokens": 1})
+    guard = Guard(Keyword("APPROVE") | MaxTurns(3))
+    user, critic = rig.pair(guard, None)
+    critic.register_reply(user, lambda _, messages, **__: (bool(judge.generate_reply(messages)), "APPROVE"))
+    rig.chat(user, critic)
+    assert ending(guard.outcome) == ("success", "keyword", 1)
+
+
+@pytest.mark.parametrize("rejection", [Fault(400, "max_tokens is too large"), Fault(429, "Request too large on TPM")])
+def test_a_corrected_limit_is_remembered(either, rejection):
+    guard = Guard(MaxTurns(3) | Budget(usd=9))
+    either.chat(*either.pair(guard, lambda request: rejection if request.output_limit > 5000 else "Hi."))
+    assert [request.output_limit for request in either.model.requests] == [16_384, 8192, 4096, 4096]

@@ -3,7 +3,7 @@ import re
 
 import pytest
 
-from autogen_policies import Guard, Keyword, MaxMessages, MaxTurns, ToolLoop
+from autogen_policies import Guard, Keyword, MaxMessages, MaxTurns, Spoke, ToolLoop, WiringError
 from autogen_policies.testing import tool_call
 from tests.rig import Rig, counting_search, ending, numbered
 
@@ -181,3 +181,38 @@ def test_a_wrapper_of_the_teams_own_around_a_client_is_kept_and_billed(rig):
     rig.chat(user, assistant)
     assert seen == ["gpt-4o"]
     rig.assert_usage_is_the_bill(guard.outcome)
+
+
+@pytest.mark.parametrize("wiring", ["attach", "register"])
+def test_the_last_message_is_kept_when_the_teams_own_predicate_fires_too(either, wiring):
+    user, writer = either.agent("user"), either.agent("writer", "It is 42. TERMINATE")
+    chat = either.autogen.GroupChat([user, writer], [], speaker_selection_method="round_robin")
+    manager = either.autogen.GroupChatManager(
+        chat, llm_config=False, is_termination_msg=lambda message: "TERMINATE" in message["content"]
+    )
+    guard = Guard(Keyword())
+    guard.attach(manager) if wiring == "attach" else guard.register(writer)
+    assert [message["content"] for message in either.chat(user, manager).chat_history][1:] == ["It is 42. TERMINATE"]
+    assert guard.outcome.answer == "It is 42."
+
+
+def test_a_dead_end_in_the_speaker_transitions_is_an_ending(rig):
+    guard = Guard(MaxTurns(9))
+    user, writer = rig.agent("user"), rig.agent("writer", "Draft.")
+    graph = {"allowed_or_disallowed_speaker_transitions": {user: [writer]}, "speaker_transitions_type": "allowed"}
+    rig.chat(user, rig.group(guard, [user, writer], **graph))
+    assert ending(guard.outcome) == ("ended", "own_selector", 1)
+
+
+def test_a_group_that_is_driven_past_its_manager_raises(either):
+    user, writer = either.agent("user"), either.agent("writer", "Draft.")
+    manager = either.group(Guard(Spoke("writer")), [user, writer])
+    with pytest.raises(WiringError, match="outside any run"):
+        either.call(manager, "run_chat", [{"role": "user", "content": "Go."}], user, manager.groupchat)
+    assert either.model.requests == []
+
+
+def test_a_proxys_canned_reply_is_not_the_partial_result(rig):
+    guard = Guard(MaxTurns(2))
+    rig.chat(*rig.pair(guard, "A draft.", user={"default_auto_reply": "Please continue."}))
+    assert guard.outcome.partial == "A draft."

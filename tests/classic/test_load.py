@@ -87,3 +87,35 @@ def test_a_result_of_another_guard_is_refused(either):
     result = either.chat(*either.pair(Guard(Keyword()), "TERMINATE"))
     with pytest.raises(LookupError, match="not the result of a run of this guard"):
         guard.outcome_of(result)
+
+
+def test_a_chat_handed_to_a_task_does_not_leave_its_caller_the_previous_outcome(model):
+    guard = Guard(Keyword() | MaxTurns(1))
+    user, assistant = Rig(model).pair(guard, ["First. TERMINATE", "Working."])
+
+    async def two_questions():
+        await user.a_initiate_chat(assistant, message="One?", silent=True)
+        await asyncio.create_task(user.a_initiate_chat(assistant, message="Two?", silent=True))
+        return guard.outcome.status
+
+    assert asyncio.run(two_questions()) == "fuse"
+
+
+def test_a_task_that_outlives_a_failed_run_is_not_silenced(model):
+    rig, tasks = Rig(model), []
+
+    async def scenario():
+        failed = asyncio.Event()
+
+        async def later():
+            await failed.wait()
+            return await rig.agent("free", "Hello.").a_generate_reply([{"role": "user", "content": "Hi."}])
+
+        user, assistant = rig.pair(new_guard(), "Unused.")
+        assistant.register_reply(user, lambda *_, **__: tasks.append(asyncio.create_task(later())) or 1 / 0)
+        with pytest.raises(ZeroDivisionError):
+            await user.a_initiate_chat(assistant, message="Go.", silent=True)
+        failed.set()
+        return await tasks[0]
+
+    assert asyncio.run(scenario()) == "Hello."

@@ -1,12 +1,13 @@
 """The meter equals the server's bill, however AutoGen comes to call the model."""
 
+import sqlite3
 import subprocess
 import sys
 from types import SimpleNamespace
 
 import pytest
 
-from autogen_policies import Budget, Guard, Keyword, MaxToolCalls, MaxTurns, Price, WiringError
+from autogen_policies import Budget, Guard, Keyword, MaxToolCalls, MaxTurns, Price, ToolDone, WiringError
 from autogen_policies.testing import Fault, Reply, ScriptedModel, tool_call
 from tests.rig import Rig, counting_search, ending, numbered
 
@@ -262,3 +263,65 @@ def test_a_refused_call_for_the_opening_message_still_gives_a_result(rig):
     user, assistant = rig.pair(guard, "Hi.")
     result = rig.chat(user, assistant, lambda *_: assistant.client.create(messages=[{"role": "user", "content": "?"}]))
     assert (guard.outcome_of(result).reason.code, result.chat_history, rig.model.requests) == ("budget", [], [])
+
+
+@pytest.mark.usefixtures("encodings")
+def test_a_server_that_rejects_the_request_for_streamed_usage_is_estimated(either):
+    guard = Guard(MaxTurns(3))
+
+    def old_server(request):
+        return Fault(400, "Unrecognized argument: stream_options") if "stream_options" in request.body else "Hi."
+
+    either.chat(*either.pair(guard, old_server, assistant={"config": {"stream": True}}))
+    assert (guard.outcome.usage.calls, guard.outcome.usage.estimated, len(either.model.requests)) == (2, True, 3)
+
+
+def with_client(rig, guard, kind, **settings):
+    config = {"config_list": [{"model": "gpt-4o", "model_client_cls": kind.__name__}], "cache_seed": None}
+    user, assistant = rig.pair(guard, None, assistant={"llm_config": config})
+    assistant.register_model_client(kind, **settings)
+    rig.chat(user, assistant)
+
+
+def test_a_custom_client_that_passes_its_call_on_is_billed_once(rig):
+    inner = rig.agent("inner", "Routed.").client
+
+    class Router(HomeMade):
+        def create(self, params):
+            return inner.create(messages=params["messages"])
+
+    guard = Guard(MaxTurns(1) | Budget(tokens=1500, max_output=1000))
+    with_client(rig, guard, Router, bill=[])
+    assert guard.outcome.partial == "Routed."
+    rig.assert_usage_is_the_bill(guard.outcome)
+
+
+def test_a_custom_client_that_is_bound_to_its_thread_keeps_working(model):
+    connection = sqlite3.connect(":memory:")
+
+    class Logging(HomeMade):
+        def create(self, params):
+            connection.execute("select 1")
+            return super().create(params)
+
+    guard = Guard(MaxTurns(1))
+    with_client(Rig(model), guard, Logging, bill=[])
+    connection.close()
+    assert guard.outcome.partial == "Made at home."
+
+
+def test_a_success_on_a_tool_that_only_a_nested_chat_has_raises(rig):
+    user, assistant = rig.pair(Guard(ToolDone("search")), "Unused.")
+    runner, expert = rig.agent("runner"), rig.agent("expert", "Hi.")
+    rig.tool(counting_search()[0], callers=[expert], executor=runner)
+    assistant.register_nested_chats([{"sender": runner, "recipient": expert}], trigger=user)
+    with pytest.raises(WiringError, match="no tool named 'search'"):
+        rig.chat(user, assistant)
+
+
+def test_a_nested_chat_still_ends_on_autogens_own_stop_word(rig):
+    guard = Guard(MaxTurns(1))
+    user, assistant = rig.pair(guard, "Thanks.")
+    assistant.register_nested_chats([{"recipient": rig.agent("critic", "TERMINATE"), "silent": True}], trigger=user)
+    rig.chat(user, assistant)
+    assert (guard.outcome.reason.code, rig.model.bill.calls) == ("max_turns", 1)

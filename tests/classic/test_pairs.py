@@ -1,5 +1,6 @@
 import asyncio
 import time
+from unittest import mock
 
 import pytest
 
@@ -134,8 +135,8 @@ def test_raises_halts_a_queue(rig):
 def with_person(rig, guard, script, typed, mode="TERMINATE", **options):
     user, assistant = rig.pair(guard, script, user={"human_input_mode": mode})
     answers, prompts = iter(typed), []
-    user.get_human_input = lambda prompt, **_: prompts.append(prompt) or next(answers)
-    rig.chat(user, assistant, **options)
+    with mock.patch("builtins.input", lambda prompt: prompts.append(prompt) or next(answers)):
+        rig.chat(user, assistant, **options)
     return len(prompts)
 
 

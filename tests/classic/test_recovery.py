@@ -188,3 +188,18 @@ def test_autogens_own_resume_does_not_count_as_a_run(rig):
     speaker, message = rig.call(manager, "resume", stops[0].messages, remove_termination_string=None, silent=True)
     rig.chat(speaker, manager, message, clear_history=False)
     assert [(outcome.turns, len(outcome.messages)) for outcome in stops] == [(2, 3), (2, 5)]
+
+
+def test_a_notice_is_not_repeated_once_a_window_has_moved_past_it(rig):
+    guard = Guard(MaxTurns(3).nudge("Plan anew.", times=1))
+    user, assistant = rig.pair(guard, numbered("Answer"), user={"script": numbered("Question")})
+    for agent in (user, assistant):
+        agent.register_hook("process_all_messages_before_reply", lambda messages: messages[-2:])
+        if "a_process_all_messages_before_reply" in agent.hook_lists:
+            agent.register_hook("a_process_all_messages_before_reply", last_two)
+    rig.chat(user, assistant)
+    assert ["Plan anew." in request.text for request in rig.model.requests] == [False] * 3 + [True, True, False]
+
+
+async def last_two(messages):
+    return messages[-2:]

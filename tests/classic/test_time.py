@@ -192,3 +192,23 @@ def test_cancelling_the_task_leaves_an_outcome_and_charges_the_hold(model):
     with pytest.raises(asyncio.CancelledError):
         asyncio.run(cancel_mid_call())
     assert [(*ending(each), each.usage.completion_tokens) for each in stops] == [("stopped", "cancelled", 0, 500)]
+
+
+def test_an_abandoned_executor_starts_no_further_block(either, tmp_path):
+    from autogen.coding import LocalCommandLineCodeExecutor
+
+    finished = threading.Event()
+
+    class Executor(LocalCommandLineCodeExecutor):
+        def execute_code_blocks(self, code_blocks):
+            try:
+                return super().execute_code_blocks(code_blocks)
+            finally:
+                finished.set()
+
+    blocks = "```sh\nwhile [ ! -e over ]; do sleep 0.1; done\n```\n```sh\ntouch second\n```"
+    executor = {"code_execution_config": {"executor": Executor(work_dir=tmp_path, timeout=HANG)}}
+    either.chat(*either.pair(Guard(Timeout(None, per_tool=0.3)), blocks, user=executor))
+    (tmp_path / "over").touch()
+    assert finished.wait(HANG)
+    assert not (tmp_path / "second").exists()
