@@ -1,4 +1,6 @@
-"""What guarding costs, as ratios within one run: python benchmarks/speed.py (needs the agentchat extra).
+"""What guarding costs, as ratios within one run: python benchmarks/speed.py [--chat-only]
+
+The comparison with the peer needs the agentchat extra.
 
 Each pair is timed in turn, several times over, and the best time of each counts.
 """
@@ -109,7 +111,7 @@ def chat_seconds(config, guarded, rounds=100):
     return seconds
 
 
-def whole_chat(pairs=21):
+def whole_chat(pairs=41):
     """Neighbouring runs share the machine's mood, so the median of their ratios is steadier than two bests."""
     near, far = multiprocessing.Pipe()
     server = multiprocessing.Process(target=serve, args=(far,))
@@ -131,7 +133,24 @@ def imports_autogen(*arguments):
     return any(line.rpartition("|")[2].strip() == "autogen" for line in traced.stderr.splitlines())
 
 
+def chat_row():
+    import openai
+
+    bare, slowdown = whole_chat()
+    name = f"A guarded chat against {bare:.2f} s unguarded (openai {openai.__version__})"
+    return name, bare * (slowdown - 1) * 1e4, slowdown, 1.05
+
+
+def report(rows):
+    for name, microseconds, ratio, target in rows:
+        verdict = "" if target is None else f"target {target}: {'holds' if ratio <= target else 'MISSED'}"
+        print(f"{name:60}{microseconds:7.1f} us {ratio:7.3f}x  {verdict}")
+    return any(target is not None and ratio > target for _, _, ratio, target in rows)
+
+
 def main():
+    if sys.argv[1:] == ["--chat-only"]:
+        return report([chat_row()])
     messages = talk(10_000)
     cost = microseconds_a_message(
         {
@@ -143,22 +162,19 @@ def main():
             "json": ours(talk(1000, json_text), ALL_CHECKS),
         }
     )
-    bare, slowdown = whole_chat()
     rows = [
         ("The same three checks, against the peer", cost["three"], cost["three"] / cost["peer"], 0.15),
         ("Those plus JsonDone and Loop, against the peer", cost["all"], cost["all"] / cost["peer"], 1.5),
         ("10,000 messages against 1,000", cost["long"], cost["long"] / cost["all"], 1.3),
         ("All five on a tool-heavy chat, against the peer", cost["tools"], cost["tools"] / cost["peer"], None),
         ("All five on a JSON-heavy chat, against the peer", cost["json"], cost["json"] / cost["peer"], None),
-        (f"A guarded 100-round chat against {bare:.2f} s unguarded", bare * (slowdown - 1) * 1e4, slowdown, 1.05),
+        chat_row(),
     ]
     print(f"The peer takes {cost['peer']:.1f} us a message.")
-    for name, microseconds, ratio, target in rows:
-        verdict = "" if target is None else f"target {target}: {'holds' if ratio <= target else 'MISSED'}"
-        print(f"{name:56}{microseconds:7.1f} us {ratio:7.3f}x  {verdict}")
+    missed = report(rows)
     imported = imports_autogen("-c", "import autogen_policies") or imports_autogen("-m", "autogen_policies", "--help")
     print(f"The import or --help imports AutoGen: {imported}")
-    return imported or any(target is not None and ratio > target for _, _, ratio, target in rows)
+    return imported or missed
 
 
 if __name__ == "__main__":

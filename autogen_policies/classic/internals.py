@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping
+from functools import cache
 from typing import Any
 
 from ..core.errors import WiringError
@@ -17,6 +18,7 @@ SUMMARIZE = "_summarize_chat"
 _AGENT_STATE = (PREDICATE, "_reply_func_list", "_consecutive_auto_reply_counter", "_max_consecutive_auto_reply_dict")
 
 
+@cache
 def autogen() -> Any:
     try:
         import autogen

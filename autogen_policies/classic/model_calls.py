@@ -11,7 +11,7 @@ from typing import Any
 
 from ..guarding.borrow import borrow
 from ..guarding.ticket import Ticket
-from ..spend.reports import Report
+from ..spend.reports import Report, was_cut_short, written_in
 from ..spend.requests import ModelCall
 from . import frame as frames
 from . import internals
@@ -63,9 +63,9 @@ def create(original: Callable[..., Any], wrapper: Any, /, **config: Any) -> Any:
         except _Uncacheable as cut:
             response = _finished(wrapper, cut.client, cut.response)
     # Read here, above the cache, because a cached reply may be a cut one too.
-    if any(getattr(choice, "finish_reason", None) == "length" for choice in getattr(response, "choices", ())):
+    if was_cut_short(response):
         for each in (session, *session.outer_sessions()):
-            each.cut_texts += filter(None, (text.strip() for text in Report().read(response).written))
+            each.cut_texts += filter(None, (text.strip() for text in written_in(response)))
     return response
 
 
@@ -103,7 +103,7 @@ def _create_custom(frame: Frame, original: Callable[..., Any], client: Any, call
         report = Report().read(response)
         if report.prompt_tokens is None:
             report.read_usage(client.get_usage(response))
-        if not report.written:
+        if report.completion_tokens is None and not report.written:
             report.written = [str(message) for message in client.message_retrieval(response)]
         ticket.settle(report)
     finally:

@@ -52,7 +52,8 @@ class Reader:
                 kind = "result"
             elif text.startswith("exitcode: "):
                 kind, results = self._code_results(text)
-            if kind == "reply" and not calls and self._runs_code and "```" in text:
+            # One character is found many times faster than three.
+            if kind == "reply" and not calls and self._runs_code and "`" in text:
                 calls = code_calls(text)
             # Others may speak between a code block and its executor's turn, but not after a tool call.
             if calls or kind == "result" or (self.unanswered and not self.unanswered[0].is_code):

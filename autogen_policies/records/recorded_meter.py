@@ -30,7 +30,8 @@ class RecordedMeter:
         self._sized = 0
         self._history_tokens = 0
         self._total = Amount()
-        self._charges: list[Charge] = []
+        # Plain tuples: most replays never look at them, and a Charge costs as much as a check.
+        self._billed: list[tuple[int, object, int, int, int, Decimal | None]] = []
 
     def follow(self, messages: Sequence[Mapping[str, Any]], priced: bool) -> None:
         """Meter this growing list. With `priced`, a model with no price is an error."""
@@ -45,7 +46,12 @@ class RecordedMeter:
 
     def charges(self) -> tuple[Charge, ...]:
         self.total()
-        return tuple(self._charges)
+        charges = []
+        for index, model, prompt, completion, calls, usd in self._billed:
+            raw, amount = self._messages[index], Amount(prompt, completion, calls, usd)
+            agent = str(raw.get("name") or raw.get("role"))
+            charges.append(Charge(index, agent, str(model or ""), amount, estimated=raw.get("usage") is None))
+        return tuple(charges)
 
     def _bill(self, index: int, raw: Mapping[str, Any]) -> None:
         role = raw.get("role")
@@ -71,9 +77,10 @@ class RecordedMeter:
                 usd = tariff.rates(prompt).cost(prompt, completion)
             elif self._priced:
                 raise unpriced(model)
-        amount = Amount(prompt, completion, calls, usd)
-        self._total = self._total.plus(amount)
-        self._charges.append(Charge(index, str(raw.get("name") or role), str(model or ""), amount, usage is None))
+        self._billed.append((index, model, prompt, completion, calls, usd))
+        prompts, completions, all_calls, cost = self._total
+        cost = None if cost is None or usd is None else cost + usd
+        self._total = Amount(prompts + prompt, completions + completion, all_calls + calls, cost)
 
     def _tokens_before(self, index: int) -> int:
         if self._sized < index:

@@ -23,14 +23,9 @@ class Report:
         served = _get(response, "model")
         self.served = served if served and isinstance(served, str) else self.served
         self.read_usage(_get(response, "usage"))
-        for choice in _get(response, "choices") or ():
-            self.cut_short |= _get(choice, "finish_reason") == "length"
-            message = _get(choice, "message") or _get(choice, "delta")
-            calls = [_get(call, "function") for call in _get(message, "tool_calls") or ()]
-            texts = [_get(choice, "text"), _get(message, "content"), _get(message, "reasoning_content")]
-            for function in (*calls, _get(message, "function_call")):
-                texts += (_get(function, "name"), _get(function, "arguments"))
-            self.written += (text for text in texts if isinstance(text, str))
+        self.cut_short |= was_cut_short(response)
+        if self.completion_tokens is None:
+            self.written += written_in(response)
         return self
 
     def read_usage(self, usage: object) -> None:
@@ -49,6 +44,22 @@ class Report:
         if self.prompt_tokens is None and self.completion_tokens is None:
             names = {"prompt_tokens": "x-usage-prompt-tokens", "completion_tokens": "x-usage-completion-tokens"}
             self.read_usage({key: headers.get(name) for key, name in names.items()})
+
+
+def was_cut_short(response: object) -> bool:
+    return any(_get(choice, "finish_reason") == "length" for choice in _get(response, "choices") or ())
+
+
+def written_in(response: object) -> list[str]:
+    """The texts, and the names and arguments of the calls, in a response or a chunk."""
+    texts = []
+    for choice in _get(response, "choices") or ():
+        message = _get(choice, "message") or _get(choice, "delta")
+        calls = [_get(call, "function") for call in _get(message, "tool_calls") or ()]
+        texts += [_get(choice, "text"), _get(message, "content"), _get(message, "reasoning_content")]
+        for function in (*calls, _get(message, "function_call")):
+            texts += (_get(function, "name"), _get(function, "arguments"))
+    return [text for text in texts if isinstance(text, str)]
 
 
 def _get(source: object, name: str) -> Any:

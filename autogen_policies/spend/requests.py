@@ -39,14 +39,16 @@ class ModelCall:
 
     @property
     def choices(self) -> int:
-        return max(int(self.params.get(key) or 1) for key in ("n", "best_of"))
+        return int(max(self.params.get("n") or 1, self.params.get("best_of") or 1))
 
     @property
     def own_limit(self) -> int | None:
         """The user's output limit. Local servers take -1 to mean none."""
-        sources = (self.params.get("extra_body") or {}, self.params)
-        limits = (source.get(key) for source in sources for key in _LIMIT_KEYS)
-        return next((int(limit) for limit in limits if isinstance(limit, int | float) and limit > 0), None)
+        for source in (self.params.get("extra_body") or {}, self.params):
+            for key in _LIMIT_KEYS:
+                if key in source and isinstance(limit := source[key], int | float) and limit > 0:
+                    return int(limit)
+        return None
 
     def wanted_output(self, facts: ModelFacts, quirks: Quirks, max_output: int | None, likely_prompt: int) -> int:
         """The output limit to ask for if money were no object."""

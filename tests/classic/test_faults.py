@@ -111,7 +111,8 @@ def test_any_model_call_may_fail(is_async, tills, fault, persistent):
             error = chat.run()
             chat.assert_promises_hold(error, tills)
         assert failed
-        assert error is not None or not persistent
+        if failing < MODEL_CALLS - 1:  # AG2 turns the failure of the last call, the summary, into a warning.
+            assert (error is not None) == (persistent or fault == "malformed")
 
 
 @pytest.mark.parametrize("exception", [RuntimeError, KeyboardInterrupt, asyncio.CancelledError])
