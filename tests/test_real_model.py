@@ -112,8 +112,6 @@ def assert_the_meter_is_the_servers_count(outcome, server):
 def test_loop_stops_a_model_that_repeats_itself(chat, server, seed):
     outcome = chat(Loop(), seed=seed, max_tokens=60)
     assert_the_meter_is_the_servers_count(outcome, server)
-    if seed == 1 and outcome.reason.code == "max_round":
-        pytest.xfail("this seed loops in fresh words, which Loop() cannot see; docs/loops.md lists that limit")
     assert (outcome.status, outcome.reason.code) == ("fuse", "stall")
 
 
