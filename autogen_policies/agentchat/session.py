@@ -15,6 +15,7 @@ from ..guarding import background
 from ..guarding.base import record_exception
 from ..guarding.live_run import LiveRun
 from ..guarding.notices import Notices
+from ..records.replay import is_transfer_notice
 
 if TYPE_CHECKING:
     from .guard import TeamGuard
@@ -48,7 +49,10 @@ class Session(LiveRun):
     def observe(self, raw: Mapping[str, Any], guarded: bool, cut_short: bool = False) -> None:
         run, nudges = self.run, len(self.run.nudges)
         with self.keeping_errors():
-            message = run.observe(raw, cut_short) if guarded else run.observe_nested(raw, self.nested_reader)
+            if guarded:
+                message = run.observe(raw, cut_short, is_canned=is_transfer_notice(raw, run.last))
+            else:
+                message = run.observe_nested(raw, self.nested_reader)
         if message.calls or message.kind == "result":
             self.refusal = None
         for nudge in run.nudges[nudges:]:

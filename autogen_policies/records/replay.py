@@ -6,6 +6,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from typing import Any
 
+from ..core.message import Message
 from ..core.outcome import Outcome
 from ..core.policy import Policy, as_policy
 from ..core.run import Run
@@ -39,9 +40,11 @@ def replay(
             run.before_turn(str(raw.get("name") or role))
             if run.verdict:
                 break
-        run.observe(raw)
         if "handoff" in raw:  # AgentChat names the next speaker in the message, which may be the last.
+            run.observe(raw, is_canned=is_transfer_notice(raw, run.last))
             run.before_turn(str(raw["handoff"]))
+        else:
+            run.observe(raw)
         if run.verdict:
             break
     else:
@@ -51,3 +54,9 @@ def replay(
     if outcome.status == "ended" and outcome.reason.index < last:  # The recording ends on a system message.
         return replace(outcome, reason=replace(outcome.reason, index=last, speaker=None))
     return outcome
+
+
+def is_transfer_notice(raw: Mapping[str, Any], previous: Message | None) -> bool:
+    """Whether `raw` is an AgentChat handoff that only repeats its tool's output, such as "Transferred to user"."""
+    results = previous.results if previous and "handoff" in raw else ()
+    return any(result.text == raw.get("content") for result in results)

@@ -25,8 +25,10 @@ from autogen_policies import (
     MaxTurns,
     Spoke,
     Stall,
+    replay,
 )
 from autogen_policies.agentchat import TeamGuard
+from autogen_policies.records.importers import read_chats
 from autogen_policies.testing import Reply, tool_call
 from tests.rig import ending, numbered
 
@@ -146,6 +148,28 @@ def test_a_handoff_to_the_user_ends_a_swarm_as_a_success(crew):
     assert result.messages[-1].target == "user"
     crew.run(team, HandoffMessage(source="user", target="refunds", content="Order 7."))
     assert (guard.outcome.status, guard.outcome.usage.calls, crew.model.rejected) == ("success", 1, [])
+
+
+def test_the_answer_of_a_handoff_is_the_last_reply_and_not_the_transfer_notice(either_crew, tmp_path):
+    guard = TeamGuard(Handoff("user"))
+    script = ["Which order?", tool_call("transfer_to_user")]
+    result = either_crew.run(
+        either_crew.team(guard, [either_crew.agent(guard, "refunds", script, handoffs=["user"])], Swarm)
+    )
+    assert (guard.outcome.answer, guard.outcome.partial) == ("Which order?", "Which order?")
+
+    (tmp_path / "result.json").write_text(result.model_dump_json())
+    (chat,) = read_chats(tmp_path / "result.json").chats
+    assert replay(chat.messages, Handoff("user")).answer == "Which order?"
+
+
+def test_a_handoff_in_an_agents_own_words_is_the_answer():
+    chat = [
+        {"name": "user", "content": "Refund it."},
+        {"name": "refunds", "content": "One moment."},
+        {"name": "refunds", "content": "Which order?", "handoff": "user"},
+    ]
+    assert replay(chat, Handoff("user")).answer == "Which order?"
 
 
 def test_a_handoff_to_a_member_comes_before_the_person_is_asked(crew):
