@@ -3,6 +3,7 @@
 import asyncio
 import threading
 
+import openai
 import pytest
 
 from tests.agentchat.crew import SEARCH, speakers, until  # isort: split
@@ -231,6 +232,15 @@ def test_a_model_error_propagates_and_is_the_outcome(either_crew, failing):
     assert guard.outcome.reason.details == {"type": "AuthenticationError"}
     either_crew.assert_usage_is_the_bill(guard.outcome)
     assert_runs_again(either_crew, guard, team)
+
+
+def test_an_error_of_the_selectors_model_propagates_as_itself(crew, failing):
+    guard = TeamGuard(Keyword())
+    selector = crew.client(guard, "selector", Fault(401, "bad key"))
+    team = crew.writer_and_critic(guard, kind=SelectorGroupChat, model_client=selector)
+    with pytest.raises(openai.AuthenticationError, match="bad key"):
+        crew.run(team)
+    assert ending(guard.outcome) == ("error", "exception", 0)
 
 
 def test_a_policy_that_raises_does_so_as_itself_and_leaves_no_call_open(crew):
