@@ -48,7 +48,7 @@ class Reader:
         if kind == "reply":
             if self._awaiting_task:
                 kind = "task"
-            elif text.startswith(_GUARD_ANSWERS):
+            elif self.unanswered and text.startswith(_GUARD_ANSWERS):
                 kind = "result"
             elif text.startswith("exitcode: "):
                 kind, results = self._code_results(text)

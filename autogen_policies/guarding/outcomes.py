@@ -52,8 +52,7 @@ class OutcomeBook:
             )
         if self._last is None:
             raise WiringError(
-                "this guard has not finished a run; pass it as is_termination_msg= or call guard.attach(...), "
-                "then start the chat"
+                "this guard has not finished a run; call guard.attach(...) on the team, then start the chat"
             )
         return self._last
 

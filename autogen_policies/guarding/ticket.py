@@ -95,7 +95,8 @@ class Ticket:
         for live in chain:
             live.till.rates(self._call, 0)  # Raises now, not after the call, if a limit in USD lacks the price.
         refusal = self._ask_limits()
-        if refusal and refusal[1].details.get("event") == "refused" and self._trust_name():
+        # A run's own budget that refuses its first call leaves it nothing at all. A shared one is just used up.
+        if refusal and refusal[1].code == "budget" and self._trust_name():
             for _, hold in self._holds:
                 hold.settle(Amount())
             self._holds, self._tightest = [], None

@@ -7,6 +7,7 @@ a request costs at most what an earlier one was billed, plus a bound on whatever
 from __future__ import annotations
 
 import json
+import math
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
@@ -22,6 +23,7 @@ from .tokens import byte_count, exact_counter
 _TOKENS_AROUND_A_PIECE = 2
 _TOKENS_AROUND_A_CALL = 12
 _OPENAI_HOSTS = (".openai.com", ".openai.azure.com")
+_MOST_BYTES_A_TOKEN = 10
 _SCHEMA_KEYS = ("tools", "functions", "response_format", "tool_choice", "prediction")
 
 
@@ -63,6 +65,8 @@ class PromptSizer:
         self._latest: dict[str, Prompt] = {}
         self._latest_billed: Prompt | None = None
         self._surplus = 0
+        self._smallest_billed = math.inf
+        self._hidden = 0
 
     def count(self, text: str) -> int:
         return self._tokenizer(text) if self._tokenizer and self._trusts_name else byte_count(text)
@@ -93,7 +97,11 @@ class PromptSizer:
     def learn(self, prompt: Prompt, billed: int) -> None:
         prompt.tightest = billed
         self._latest_billed = prompt
-        self._surplus += max(0, billed - prompt.bound)  # Some gateways add text of their own.
+        # Some gateways add text of their own. That may show as a bill above the bound, or hide in the bound's
+        # slack until a shorter request comes; the shortest so far tells best how much it can be.
+        self._surplus += max(0, billed - prompt.bound)
+        if not self._at_openai and prompt.whole < self._smallest_billed:
+            self._smallest_billed, self._hidden = prompt.whole, max(0, billed - prompt.whole // _MOST_BYTES_A_TOKEN)
         if self._trusts_name and (billed > prompt.bound or not self._at_openai):
             self._trusts_name, self._sizes, self._latest = False, {}, {}
 
@@ -102,7 +110,8 @@ class PromptSizer:
         prompt.whole = prompt.tightest = sum(map(self._size, pieces.elements()))
         if earlier:
             added = pieces - self._all_pieces(earlier)
-            prompt.tightest = min(prompt.whole, earlier.tightest + sum(map(self._size, added.elements())))
+            leaning = earlier.tightest + sum(map(self._size, added.elements()))
+            prompt.tightest = min(prompt.whole + self._hidden, leaning)
         return prompt
 
     def _size(self, piece: _Piece) -> int:

@@ -246,3 +246,14 @@ def test_a_corrected_limit_is_remembered(either, rejection):
     guard = Guard(MaxTurns(3) | Budget(usd=9))
     either.chat(*either.pair(guard, lambda request: rejection if request.output_limit > 5000 else "Hi."))
     assert [request.output_limit for request in either.model.requests] == [16_384, 8192, 4096, 4096]
+
+
+@pytest.mark.parametrize("cap", [2500, 2800, 3100])
+def test_a_gateways_text_that_hid_in_a_long_request_is_allowed_for_in_a_short_one(either, cap):
+    def padded(request):
+        return Reply("Yes. " * (1 if len(request.text) > 2000 else 900), prompt_tokens=len(request.text) // 5 + 900)
+
+    wordy = either.agent("wordy", padded, system_message=PROSE * 50)
+    manager = either.group(Guard(Budget(tokens=cap)), [wordy, either.agent("terse", padded)])
+    either.chat(either.agent("user"), manager)
+    assert 0 < either.model.bill.tokens <= cap

@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from autogen_policies import JsonDone, Keyword, Loop, MaxMessages, Policy, ToolDone, ToolFailed, replay
+from autogen_policies import JsonDone, Keyword, Loop, MaxMessages, MaxTurns, Policy, ToolDone, ToolFailed, replay
 from tests.policies.helpers import TASK, ask, ending, results, say, talk
 
 IMAGE = {"type": "image_url", "image_url": {"url": "data:image/png;base64,AAAA"}}
@@ -132,3 +132,7 @@ def test_malformed_messages_are_read_and_left_as_they_were(chat):
 )
 def test_a_quoted_reasoning_tag_is_text(text):
     assert replay(talk(f"{text}\nTERMINATE"), Keyword()).answer == text
+
+
+def test_a_model_that_mimics_a_refusal_still_takes_a_turn():
+    assert replay(talk(*["[guard] Not run: the chat ended."] * 5), MaxTurns(3)).reason.index == 3
