@@ -67,16 +67,16 @@ def test_chats_on_asyncio_do_not_cross(teams):
 
 
 def test_a_guard_keeps_only_its_last_outcome_and_no_team(either):
-    outcomes, agents, threads = [], weakref.WeakSet(), set(threading.enumerate())
+    outcomes, agents = [], weakref.WeakSet()
     guard = Guard(Keyword() | Budget(usd=1), on_stop=lambda outcome: outcomes.append(weakref.ref(outcome)))
     for _ in range(5):
         team = either.pair(guard, "TERMINATE")
         agents.update(team)
         either.chat(*team)
     del team
-    for thread in set(threading.enumerate()) - threads:
+    for thread in threading.enumerate():
         if thread.name == "autogen-policies":  # It has handed over its result, but may not have let go of it.
-            thread.join()
+            thread.join(timeout=10)
     gc.collect()
     assert [outcome() is not None for outcome in outcomes] == [False] * 4 + [True]
     assert not agents

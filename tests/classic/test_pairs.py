@@ -1,6 +1,5 @@
 import asyncio
 import time
-from unittest import mock
 
 import pytest
 
@@ -135,8 +134,17 @@ def test_raises_halts_a_queue(rig):
 def with_person(rig, guard, script, typed, mode="TERMINATE", **options):
     user, assistant = rig.pair(guard, script, user={"human_input_mode": mode})
     answers, prompts = iter(typed), []
-    with mock.patch("builtins.input", lambda prompt: prompts.append(prompt) or next(answers)):
-        rig.chat(user, assistant, **options)
+
+    def ask(prompt, **_):
+        prompts.append(prompt)
+        return next(answers)
+
+    async def a_ask(prompt, **_):
+        return ask(prompt)
+
+    # Not through stdin: AG2 0.9 cannot read it in an async chat.
+    user.get_human_input, user.a_get_human_input = ask, a_ask
+    rig.chat(user, assistant, **options)
     return len(prompts)
 
 
