@@ -10,6 +10,7 @@ import pytest
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 EXAMPLE = re.compile(r"^```python\n(.*?)^```\n(?:\s*^```text\n(.*?)^```\n)?", re.MULTILINE | re.DOTALL)
+AG2_BANNER = re.compile(r"^>{8} TERMINATING RUN .*", re.MULTILINE)
 DIVIDER = "\n<end of example>\n"
 
 
@@ -31,7 +32,7 @@ def test_the_examples_run(page, tmp_path, monkeypatch):
     assert done.returncode == 0, done.stderr
     for (code, expected), printed in zip(examples(page), done.stdout.split(DIVIDER), strict=False):
         if expected is not None:
-            assert printed.strip() == expected.strip(), code
+            assert AG2_BANNER.sub("", printed).strip() == expected.strip(), code
 
 
 def anchors(page):

@@ -56,6 +56,10 @@ def test_the_demo_runs_outside_the_checkout(source, tmp_path, monkeypatch):
 
 
 def test_the_readme_shows_what_the_demo_prints():
+    import autogen
+
+    if autogen.__version__ != "0.2.35":
+        pytest.skip("the README's figures are from AutoGen 0.2.35; other releases word their prompts differently")
     printed = CliRunner().invoke(main, ["demo"], env={"COLUMNS": "100"}).output
     shown = "\n".join(line.rstrip() for line in printed.strip().splitlines())
     assert shown in (ROOT / "README.md").read_text(encoding="utf-8")
