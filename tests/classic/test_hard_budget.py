@@ -3,6 +3,7 @@
 import itertools
 import socket
 
+import openai
 import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
@@ -257,3 +258,12 @@ def test_a_gateways_text_that_hid_in_a_long_request_is_allowed_for_in_a_short_on
     manager = either.group(Guard(Budget(tokens=cap)), [wordy, either.agent("terse", padded)])
     either.chat(either.agent("user"), manager)
     assert 0 < either.model.bill.tokens <= cap
+
+
+def test_a_request_that_never_left_is_not_charged(either):
+    with ScriptedModel() as gone:
+        config = gone.llm_config()
+    guard = Guard(Budget(tokens=2000))
+    with pytest.raises(openai.APIConnectionError):
+        either.chat(*either.pair(guard, None, assistant={"llm_config": config}))
+    assert (guard.outcome.status, guard.outcome.usage.calls) == ("error", 0)

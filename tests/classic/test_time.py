@@ -1,6 +1,8 @@
 """Deadlines, the stop button, Ctrl-C and cancellation. Hung work waits 30 s; the margins are far below that."""
 
 import asyncio
+import contextlib
+import socket
 import sqlite3
 import subprocess
 import sys
@@ -212,3 +214,32 @@ def test_an_abandoned_executor_starts_no_further_block(either, tmp_path):
     (tmp_path / "over").touch()
     assert finished.wait(HANG)
     assert not (tmp_path / "second").exists()
+
+
+def test_a_hung_summary_is_abandoned_and_keeps_the_success(rig):
+    guard = Guard(Keyword() | Timeout(None, per_call=2))
+    team = rig.pair(guard, ["Done. TERMINATE", Reply("Late.", delay_seconds=HANG)])
+    result = rig.chat(*team, summary_method="reflection_with_llm")
+    assert (guard.outcome.answer, result.summary, guard.outcome.seconds < HANG / 2) == ("Done.", "", True)
+
+
+def test_a_stream_that_trickles_does_not_outlast_the_deadline(either):
+    chunk = b'data: {"id": "1", "model": "gpt-4o", "created": 0, "choices": [{"index": 0, "delta": {"content": "."}}]}'
+    hung_up = threading.Event()
+
+    def trickle(listener):
+        with listener.accept()[0] as connection, contextlib.suppress(OSError):
+            connection.sendall(b"HTTP/1.1 200 OK\r\ncontent-type: text/event-stream\r\n\r\n")
+            for _ in range(HANG * 100):
+                time.sleep(0.01)
+                connection.sendall(chunk + b"\n\n")
+        hung_up.set()
+
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        guard = Guard(Timeout(None, per_call=1))
+        config = {"stream": True, "base_url": f"http://127.0.0.1:{listener.getsockname()[1]}/v1"}
+        team = either.pair(guard, "Unused.", assistant={"config": config})
+        threading.Thread(target=trickle, args=(listener,), daemon=True).start()
+        either.chat(*team)
+    assert (guard.outcome.reason.code, guard.outcome.seconds < HANG / 3) == ("timeout", True)
+    assert hung_up.wait(HANG / 3)
