@@ -127,8 +127,9 @@ def test_a_cache_hit_costs_nothing(rig, tmp_path):
     guard = Guard(MaxTurns(3) | Budget(usd=1))
     user, assistant = rig.pair(guard, numbered("Answer"))
     with rig.autogen.Cache.disk(cache_path_root=str(tmp_path)) as cache:
-        rig.chat(user, assistant, cache=cache)
-        rig.chat(user, assistant, cache=cache)
+        for _ in range(2):
+            # AutoGen would keep the cache in its default summary_args, for every later chat in the process.
+            rig.chat(user, assistant, cache=cache, summary_args={})
     assert (guard.outcome.turns, guard.outcome.usage.calls, guard.outcome.usage.usd) == (3, 0, 0)
     assert rig.model.bill.calls == 2
 

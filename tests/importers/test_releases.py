@@ -110,7 +110,7 @@ def test_cache_hits_cost_nothing_and_missing_usage_is_estimated(logger, record):
         user, bot = scenes.agent("user"), scenes.agent("bot", model, "An answer.")
         with autogen.Cache.disk() as cache:
             for _ in range(2):
-                user.initiate_chat(bot, message="A question.", max_turns=1, cache=cache)
+                user.initiate_chat(bot, message="A question.", max_turns=1, cache=cache, summary_args={})
         return []
 
     *_, log = record([twice], logger)
