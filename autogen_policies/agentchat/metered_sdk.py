@@ -46,9 +46,10 @@ async def _request(
     output_type = {"response_format": params["response_format"]} if method == "parse" else {}
     params |= {key: openai.pydantic_function_tool(kind) for key, kind in output_type.items()}
     send = getattr(sdk.with_options(max_retries=0).chat.completions.with_raw_response, method)
-    attempts = Attempts(ModelCall(frame.payer, str(params["model"]), params, str(sdk.base_url)), sdk.max_retries)
+    call = ModelCall(frame.payer, str(params["model"]), params, str(sdk.base_url))
+    attempts = Attempts(sdk.max_retries)
     while True:
-        ticket = await exchange.hold(attempts.call)
+        ticket = await exchange.hold(call)
         watch = session.watch("call")
         try:
             raw = await watch.wait_for(send(**ticket.params | output_type))

@@ -56,9 +56,10 @@ class MeteredSdk:
         if self._sdk not in (single_try := self._live.single_try_clients):
             single_try[self._sdk] = self._sdk.with_options(max_retries=0)
         send = attrgetter(endpoint)(single_try[self._sdk]).with_raw_response.create
-        attempts = Attempts(replace(self._call, params=params), self._sdk.max_retries)
+        call = replace(self._call, params=params)
+        attempts = Attempts(self._sdk.max_retries)
         while True:
-            ticket = Ticket(self._live, attempts.call)
+            ticket = Ticket(self._live, call)
             self._tickets.append(ticket)
             watch = self._live.watch("call")
             try:

@@ -5,7 +5,6 @@ from __future__ import annotations
 import random
 from typing import Any
 
-from ..spend.requests import ModelCall
 from .ticket import Ticket
 
 _NEVER_SENT = frozenset({"ConnectError", "ConnectTimeout", "PoolTimeout", "UnsupportedProtocol"})
@@ -17,13 +16,12 @@ _LONGEST_RETRY_AFTER = 60
 class Attempts:
     """Decides, as the openai client would, whether a failed request is tried again, and after how long."""
 
-    def __init__(self, call: ModelCall, max_retries: int) -> None:
-        self.call = call
+    def __init__(self, max_retries: int) -> None:
         self._max_retries = max_retries
         self._retries = 0
 
     def after_failure(self, ticket: Ticket, error: BaseException) -> float | None:
-        """End the ticket. Return the seconds to wait before trying `self.call` again, or None to give up."""
+        """End the ticket. Return the seconds to wait before trying again, or None to give up."""
         import openai
 
         if isinstance(error, openai.APIStatusError):
