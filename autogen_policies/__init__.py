@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from .core.policy import Check, Policy
     from .core.stop import Reason, Stop
     from .core.usage import Usage
+    from .meter.prices import Price
     from .policies.approve import Approve
     from .policies.budget import Budget
     from .policies.counts import MaxMessages, MaxToolCalls, MaxTurns
@@ -25,15 +26,14 @@ if TYPE_CHECKING:
     from .policies.json_done import JsonDone
     from .policies.keyword import Keyword
     from .policies.loops import ErrorLoop, Loop, Stall, ToolLoop
+    from .policies.policy_file import load_policy, save_policy
     from .policies.predicates import DoneWhen, StopWhen
     from .policies.settled import Settled
     from .policies.shared_budget import SharedBudget
     from .policies.speakers import Handoff, Spoke
     from .policies.timeout import Timeout
     from .policies.tools import ToolDone, ToolFailed
-    from .records.policy_file import load_policy, save_policy
     from .records.replay import replay
-    from .spend.prices import Price
 
 __all__ = [
     "Approve",
@@ -103,9 +103,9 @@ _HOMES = {
     "policies.speakers": "Handoff Spoke",
     "policies.timeout": "Timeout",
     "policies.tools": "ToolDone ToolFailed",
-    "records.policy_file": "load_policy save_policy",
+    "policies.policy_file": "load_policy save_policy",
     "records.replay": "replay",
-    "spend.prices": "Price",
+    "meter.prices": "Price",
 }
 
 if not TYPE_CHECKING:  # A type checker that saw this would accept any name.

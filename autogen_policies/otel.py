@@ -12,7 +12,7 @@ from typing import Any
 from .core.event import Event, SettledCall
 from .core.outcome import Outcome
 from .core.stop import Reason
-from .guarding.frame import Frame
+from .runtime.frame import Frame
 
 try:
     from opentelemetry import metrics, trace

@@ -10,7 +10,7 @@ from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 
-from autogen_policies.spend.ledger.keeper import LEASE_SECONDS
+from autogen_policies.ledger.keeper import LEASE_SECONDS
 from autogen_policies.testing import Reply, ScriptedModel
 from tests.ledger.fleet import Fleet
 from tests.ledger.stores import SentinelStore, eventually

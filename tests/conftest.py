@@ -39,7 +39,7 @@ def _isolated(monkeypatch, tmp_path):
         pytest.fail(f"prompted on stdin: {prompt}")
 
     monkeypatch.setattr(builtins, "input", refuse)
-    monkeypatch.setattr("autogen_policies.spend.providers.failure._FIRST_WAIT_SECONDS", 0.001)
+    monkeypatch.setattr("autogen_policies.meter.providers.failure._FIRST_WAIT_SECONDS", 0.001)
     monkeypatch.setenv("TIKTOKEN_CACHE_DIR", str(tmp_path / "no-encodings"))
 
 

@@ -10,7 +10,7 @@ from autogen_agentchat.messages import BaseAgentEvent, BaseChatMessage, StopMess
 from autogen_core import MessageHandlerContext
 
 from ..core.errors import WiringError
-from ..guarding.live_run import LiveRun
+from ..runtime.chat_run import ChatRun
 from .frame import TeamFrame
 
 
@@ -19,7 +19,7 @@ class GuardCondition(TerminationCondition):
 
     def __init__(self, guard: object) -> None:
         self._guard = guard
-        self._told: weakref.WeakSet[LiveRun] = weakref.WeakSet()
+        self._told: weakref.WeakSet[ChatRun] = weakref.WeakSet()
 
     @property
     def terminated(self) -> bool:
@@ -40,7 +40,7 @@ class GuardCondition(TerminationCondition):
     async def reset(self) -> None:
         """Nothing to forget: each run has a state of its own."""
 
-    def _run(self) -> tuple[LiveRun, bool]:
+    def _run(self) -> tuple[ChatRun, bool]:
         """The guard's run, and whether the team that asks is the guarded one and not one nested in it."""
         asker = TeamFrame.current()
         for frame in asker.outwards(TeamFrame) if asker else ():
@@ -51,7 +51,7 @@ class GuardCondition(TerminationCondition):
         )
 
 
-def stop_reason(live: LiveRun) -> str:
+def stop_reason(live: ChatRun) -> str:
     """Our words for `TaskResult.stop_reason`; empty until there is a verdict."""
     verdict = live.verdict or live.held_verdict
     return f"{verdict.status}: {verdict.reason}" if verdict else ""

@@ -6,8 +6,8 @@ import asyncio
 from dataclasses import dataclass, field
 from typing import Any
 
-from ..guarding.feed import ChatFeed
-from ..guarding.frame import Frame
+from ..runtime.feed import ChatFeed
+from ..runtime.frame import Frame
 
 
 @dataclass(eq=False)

@@ -13,15 +13,16 @@ from autogen_core.models import ChatCompletionClient
 
 from ..core.errors import WiringError
 from ..core.event import Listener
+from ..core.judge import Judge
 from ..core.outcome import Outcome
 from ..core.policy import Policy
-from ..core.run import Run
 from ..core.usage import LiveMeter
-from ..guarding import threads
-from ..guarding.base import BaseGuard
-from ..guarding.frame import Frame
-from ..guarding.job import Job
-from ..spend.prices import Prices
+from ..meter.prices import Prices
+from ..runtime import threads
+from ..runtime.base import BaseGuard
+from ..runtime.frame import Frame
+from ..runtime.job import Job
+from ..wording.answer import Progress
 from . import internals
 from .client import GuardedClient, guards_with_clients
 from .condition import GuardCondition
@@ -105,7 +106,7 @@ class TeamGuard(BaseGuard):
 
     @cached_property
     def _has_a_budget(self) -> bool:
-        return Run(self.policy, meter=LiveMeter(), live=False).requirements.metering
+        return Judge(self.policy, progress=Progress(), meter=LiveMeter(), live=False).requirements.metering
 
     def _check_call_outside_a_run(self) -> None:
         around = Frame.current()

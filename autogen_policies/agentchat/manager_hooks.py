@@ -17,15 +17,15 @@ from autogen_agentchat.agents import CodeExecutorAgent
 from autogen_agentchat.messages import StopMessage
 from autogen_core import CancellationToken
 
-from ..guarding.deadline import Deadline
-from ..guarding.frame import Entered
-from ..guarding.live_run import Halt, LiveRun
-from ..guarding.patching import Patched
+from ..runtime.chat_run import ChatRun, Halt
+from ..runtime.deadline import Deadline
+from ..runtime.frame import Entered
+from ..runtime.patching import Patched
 from . import internals
 from .condition import stop_reason
 from .frame import TeamFrame
 from .recorder import Said, TurnRecorder
-from .turn import NoReply, Turn
+from .turn import NoReply, TeamTurn
 
 Handle = Callable[..., Awaitable[Any]]
 
@@ -109,7 +109,7 @@ async def run_nested(
 
 def users_token(token: CancellationToken | None) -> CancellationToken | None:
     """Not the token of the turn around: it is cancelled when the run stops, which this team will see by itself."""
-    turn = Turn.in_progress()
+    turn = TeamTurn.in_progress()
     return None if turn and token is turn.token else token
 
 
@@ -130,7 +130,7 @@ async def _update_thread(frame: TeamFrame, original: Handle, manager: object, me
     await original(messages)
 
 
-def _withdraw_refused_code(live: LiveRun, team: Any, containers: Sequence[Any]) -> None:
+def _withdraw_refused_code(live: ChatRun, team: Any, containers: Sequence[Any]) -> None:
     """An executor runs all the code that it has been sent since its last turn, in whichever run its next one is."""
     if (
         live.verdict

@@ -17,19 +17,20 @@ from autogen_core.models import (
     UserMessage,
 )
 
-from ..guarding import background, native_sdk
-from ..guarding.frame import Entered, Frame
-from ..guarding.live_run import Halt
-from ..guarding.model_call import Emit, ModelCall
-from ..guarding.openai_sdk import metering, provider_of
-from ..guarding.patching import Patched
-from ..spend.providers import UNKNOWN
-from ..spend.receipt import Receipt
-from ..spend.requests import ModelRequest
+from ..meter.providers import UNKNOWN
+from ..meter.receipt import Receipt
+from ..meter.requests import ModelRequest
+from ..meter.wire import native_sdk
+from ..meter.wire.model_call import Emit, ModelCall
+from ..meter.wire.openai_sdk import metering, provider_of
+from ..runtime import background
+from ..runtime.chat_run import Halt
+from ..runtime.frame import Entered, Frame
+from ..runtime.patching import Patched
 from . import internals
 from .frame import TeamFrame
 from .roster import clients_of, held_by, layers_of
-from .turn import Turn
+from .turn import TeamTurn
 
 Chunks = AsyncGenerator[str | CreateResult, None]
 Messages = Sequence[LLMMessage]
@@ -76,7 +77,7 @@ def _create_stream(original: Callable[..., Chunks], client: Any, messages: Messa
 
 async def _called(frame: TeamFrame, send: Callable[..., Chunks], messages: Messages, options: dict[str, Any]) -> Chunks:
     """What is done once for a call, however many layers its client has."""
-    live, turn, call = frame.live, Turn.in_progress(), ModelCall(frame.live)
+    live, turn, call = frame.live, TeamTurn.in_progress(), ModelCall(frame.live)
     inside = Frame(live=live, payer=frame.payer, outer=frame, call=call)
     try:
         if turn:

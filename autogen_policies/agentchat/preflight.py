@@ -13,10 +13,10 @@ from autogen_core.tools import BaseTool, Workbench
 
 from ..core.errors import WiringError
 from ..core.message import CODE, Call
-from ..guarding import background
-from ..guarding.live_run import LiveRun
-from ..guarding.names import check_names
 from ..policies.speakers import Handoff
+from ..runtime import background
+from ..runtime.chat_run import ChatRun
+from ..runtime.names import check_names
 from . import internals
 from .client import GuardedClient, guards_with_clients
 from .model_calls import describe
@@ -25,7 +25,7 @@ from .roster import Roster, clients_of, held_by, speakers_of
 _KNOWN_AGENTS = (AssistantAgent, CodeExecutorAgent, SocietyOfMindAgent, UserProxyAgent)
 
 
-async def check(live: LiveRun, team: object, roster: Roster) -> None:
+async def check(live: ChatRun, team: object, roster: Roster) -> None:
     requirements = live.requirements
     if live.shares_decision and (requirements.spend_limits or requirements.time_limits):
         raise WiringError(
@@ -40,7 +40,7 @@ async def check(live: LiveRun, team: object, roster: Roster) -> None:
     await check_clients(live, roster)
 
 
-async def check_clients(live: LiveRun, roster: Roster) -> None:
+async def check_clients(live: ChatRun, roster: Roster) -> None:
     if live.requirements.metering:
         _check_wrapped(live, roster)
     if live.is_metered:
@@ -48,7 +48,7 @@ async def check_clients(live: LiveRun, roster: Roster) -> None:
         await background.off_loop(lambda: _check_models(live, roster))
 
 
-def _check_agents(live: LiveRun, team: object, roster: Roster) -> None:
+def _check_agents(live: ChatRun, team: object, roster: Roster) -> None:
     speakers = list(speakers_of(team))
     known = {internals.manager_name(team), *(agent.name for agent in speakers)}
     # A handoff may leave the team, and only an AssistantAgent declares where to.
@@ -66,7 +66,7 @@ def _check_agents(live: LiveRun, team: object, roster: Roster) -> None:
             check_names("agent", {name: policy}, known | targets)
 
 
-def _check_handoffs(live: LiveRun, roster: Roster) -> None:
+def _check_handoffs(live: ChatRun, roster: Roster) -> None:
     for name in (name for agent in roster.parts for name in internals.handoffs(agent)):
         if any(gate.ask and gate.covers(Call(name, "")) for _, gate in live.gates):
             raise WiringError(f"AgentChat hands off on {name} whatever its result, so Approve cannot refuse it alone")
@@ -86,7 +86,7 @@ async def _tools(roster: Roster) -> set[str]:
     return names
 
 
-def _check_wrapped(live: LiveRun, roster: Roster) -> None:
+def _check_wrapped(live: ChatRun, roster: Roster) -> None:
     for owner in roster.parts:
         if isinstance(owner, ChatCompletionClient):
             continue
@@ -112,7 +112,7 @@ def _is_wrapped(client: ChatCompletionClient) -> bool:
     return isinstance(client, GuardedClient) or (bool(inner) and all(map(_is_wrapped, inner)))
 
 
-def _check_models(live: LiveRun, roster: Roster) -> None:
+def _check_models(live: ChatRun, roster: Roster) -> None:
     for owner in roster.parts:
         if not isinstance(owner, ChatCompletionClient):
             for client in _providers(owner):

@@ -17,10 +17,10 @@ from autogen_core.models import CreateResult, FunctionExecutionResultMessage, LL
 
 from ..core.message import Call
 from ..core.reader import Reader
-from ..guarding.feed import ChatFeed
-from ..guarding.live_run import Halt
 from ..records.importers.agentchat_messages import from_agentchat
 from ..records.replay import is_transfer_notice
+from ..runtime.chat_run import Halt
+from ..runtime.feed import ChatFeed
 
 Said = BaseAgentEvent | BaseChatMessage
 

@@ -7,8 +7,8 @@ from collections.abc import AsyncGenerator, Callable
 from contextlib import aclosing
 from typing import Any, TypeVar
 
-from ..guarding.frame import Entered, Frame
-from ..guarding.live_run import POLL_SECONDS
+from ..runtime.chat_run import POLL_SECONDS
+from ..runtime.frame import Entered, Frame
 
 T = TypeVar("T")
 

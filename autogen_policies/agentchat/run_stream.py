@@ -16,14 +16,14 @@ from autogen_core import CancellationToken
 from ..core.outcome import Status
 from ..core.stop import Stop
 from ..core.text import shorten
-from ..guarding import threads
-from ..guarding.base import BaseGuard
-from ..guarding.deadline import Deadline, a_refresh
-from ..guarding.feed import ChatFeed
-from ..guarding.frame import Frame
-from ..guarding.live_run import Halt, LiveRun
-from ..guarding.patching import Patched
 from ..records.importers.agentchat_messages import from_agentchat
+from ..runtime import threads
+from ..runtime.base import BaseGuard
+from ..runtime.chat_run import ChatRun, Halt
+from ..runtime.deadline import Deadline, a_refresh
+from ..runtime.feed import ChatFeed
+from ..runtime.frame import Frame
+from ..runtime.patching import Patched
 from . import internals, manager_hooks, model_calls, preflight, tools, turn
 from .condition import stop_reason
 from .frame import RunningTeam, TeamFrame
@@ -53,7 +53,7 @@ class GuardedRunStream:
             async for item in stream:
                 yield item
 
-    async def _run_nested(self, live: LiveRun, **options: Any) -> Stream:
+    async def _run_nested(self, live: ChatRun, **options: Any) -> Stream:
         """Part of a run of the same guard, whose roster lacks this team if a function started it."""
         roster = Roster(self._team)
         with live.keeping_errors():
@@ -95,7 +95,7 @@ class GuardedRunStream:
         runs_code = any(isinstance(part, CodeExecutorAgent) for part in roster.parts)
         shares = any(under_and for each, under_and in internals.conditions(self._team) if each is self._condition)
         around = Frame.current()
-        live = LiveRun(self.guard, around.live if around else None, runs_code=runs_code, shares_decision=shares)
+        live = ChatRun(self.guard, around.live if around else None, runs_code=runs_code, shares_decision=shares)
         feed = ChatFeed(live, [live, *(outer.feed_inside().owners if outer else ())], runs_code)
         return TeamFrame(live=live, payer="", outer=around, running=RunningTeam(self._team), feed=feed)
 
@@ -129,7 +129,7 @@ class GuardedRunStream:
                     await asyncio.wait(frame.running.unfinished, timeout=_GRACE_SECONDS)
 
 
-def _conclude(live: LiveRun, team_said: str) -> str:
+def _conclude(live: ChatRun, team_said: str) -> str:
     """The team has stopped, for the reason `team_said`. Fix the verdict, and return the stop reason."""
 
     def natural_ending() -> tuple[Status, Stop]:
@@ -143,7 +143,7 @@ def _conclude(live: LiveRun, team_said: str) -> str:
     return team_said if by_itself or stop_reason(live) in team_said else stop_reason(live)
 
 
-async def _abort(live: LiveRun, team: asyncio.Task[TaskResult], error: BaseException) -> None:
+async def _abort(live: ChatRun, team: asyncio.Task[TaskResult], error: BaseException) -> None:
     """Bring the team to rest, so that it can run again at once, and publish the outcome."""
     try:
         if not team.done() or team.cancelled():
@@ -156,7 +156,7 @@ async def _abort(live: LiveRun, team: asyncio.Task[TaskResult], error: BaseExcep
         await live.a_close()
 
 
-def _guarding(live: LiveRun, roster: Roster) -> ExitStack:
+def _guarding(live: ChatRun, roster: Roster) -> ExitStack:
     patches = tools.gated(roster) if live.gates else ExitStack()
     for client in roster.clients:
         patches.enter_context(model_calls.guarding(client))
@@ -169,7 +169,7 @@ def _guarding(live: LiveRun, roster: Roster) -> ExitStack:
     return patches
 
 
-def _observe_task(live: LiveRun, task: object) -> None:
+def _observe_task(live: ChatRun, task: object) -> None:
     """Of several messages, the last is the task. The others are history, and can be no one's reply."""
     given = [TextMessage(content=task, source="user")] if isinstance(task, str) else task
     messages = [each for each in (given if isinstance(given, list) else [given]) if isinstance(each, BaseChatMessage)]

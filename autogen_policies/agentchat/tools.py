@@ -15,7 +15,7 @@ from autogen_core.tools import BaseTool
 from pydantic import BaseModel
 
 from ..core.message import Call
-from ..guarding.patching import ClassPatch, Patched
+from ..runtime.patching import ClassPatch, Patched
 from . import internals
 from .frame import TeamFrame
 from .roster import Roster

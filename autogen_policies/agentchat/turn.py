@@ -30,10 +30,10 @@ from autogen_core.tools import BaseTool
 
 from ..core.errors import WiringError
 from ..core.message import CODE, Call
-from ..guarding.approvals import by
-from ..guarding.deadline import Deadline, waits_for_tools
-from ..guarding.feed import ChatFeed
-from ..guarding.live_run import Halt
+from ..runtime.approvals import by
+from ..runtime.chat_run import Halt
+from ..runtime.deadline import Deadline, waits_for_tools
+from ..runtime.feed import ChatFeed
 from . import internals
 from .frame import TeamFrame
 from .recorder import Said, TurnRecorder
@@ -51,9 +51,9 @@ def on_messages_stream(
     original: Callable[..., Stream], agent: ChatAgent, messages: Any, cancellation_token: CancellationToken
 ) -> Stream:
     frame = TeamFrame.current()
-    if frame is None or (isinstance(frame, Turn) and frame.agent is agent):
+    if frame is None or (isinstance(frame, TeamTurn) and frame.agent is agent):
         return original(messages, cancellation_token)
-    turn = Turn(frame, agent)
+    turn = TeamTurn(frame, agent)
     cancellation_token.add_callback(turn.token.cancel)
     return turn.take(original(messages, turn.token))
 
@@ -61,7 +61,7 @@ def on_messages_stream(
 async def execute_code(
     original: Callable[..., Awaitable[CodeResult]], agent: Any, code_blocks: list[CodeBlock], *args: Any, **kwargs: Any
 ) -> CodeResult:
-    if (turn := Turn.in_progress()) is None:
+    if (turn := TeamTurn.in_progress()) is None:
         return await original(code_blocks, *args, **kwargs)
     calls = [Call(CODE, block.code, is_code=True) for block in code_blocks]
     refusals = await (turn.before_code(calls) if turn.agent is agent else turn.take_answers(agent.name, calls))
@@ -73,7 +73,7 @@ async def execute_code(
     return result
 
 
-class Turn(TeamFrame):
+class TeamTurn(TeamFrame):
     """The frame of one `on_messages_stream`, which it relays."""
 
     def __init__(self, outer: TeamFrame, agent: ChatAgent) -> None:
@@ -95,9 +95,9 @@ class Turn(TeamFrame):
         self._has_replied = self._is_over = False
 
     @staticmethod
-    def in_progress() -> Turn | None:
+    def in_progress() -> TeamTurn | None:
         frame = TeamFrame.current()
-        return frame if isinstance(frame, Turn) else None
+        return frame if isinstance(frame, TeamTurn) else None
 
     def feed_inside(self) -> ChatFeed:
         """What is begun within a turn is a nested chat."""
@@ -266,7 +266,7 @@ class Turn(TeamFrame):
             )
         elif self._tools or not self.live.halted():  # Code that was interrupted, or refused by a nudge.
             self._recorder.note(reply := TextMessage(content=answer, source=name))
-        elif isinstance(self.outer, Turn):
+        elif isinstance(self.outer, TeamTurn):
             raise self.outer.interruption()
         else:
             raise NoReply if has_begun else Halt

@@ -8,12 +8,12 @@ from typing import Any
 
 from ..core.outcome import error_for
 from ..core.stop import Stop
-from ..guarding.base import BaseGuard
-from ..guarding.deadline import refresh
-from ..guarding.feed import ChatFeed
-from ..guarding.frame import Entered, Frame
-from ..guarding.live_run import Halt, LiveRun
-from ..guarding.threads import survivable
+from ..runtime.base import BaseGuard
+from ..runtime.chat_run import ChatRun, Halt
+from ..runtime.deadline import refresh
+from ..runtime.feed import ChatFeed
+from ..runtime.frame import Entered, Frame
+from ..runtime.threads import survivable
 from . import model_calls
 from .chat import ClassicFrame
 
@@ -36,9 +36,9 @@ def guard_here() -> BaseGuard | None:
     return next((guard for guard in jobs if guard._covers_classic_chats), _program)
 
 
-def new_run(guard: BaseGuard, runs_code: bool) -> LiveRun:
+def new_run(guard: BaseGuard, runs_code: bool) -> ChatRun:
     frame = Frame.current()
-    return LiveRun(guard, frame.live if frame else None, runs_code=runs_code, program=_program)
+    return ChatRun(guard, frame.live if frame else None, runs_code=runs_code, program=_program)
 
 
 def create(original: Callable[..., Any], wrapper: Any, /, **config: Any) -> Any:

@@ -11,10 +11,10 @@ from ..core.message import Call, Message
 from ..core.outcome import Status
 from ..core.stop import Stop
 from ..core.text import counted
-from ..guarding.approvals import by
-from ..guarding.feed import ChatFeed
-from ..guarding.frame import Frame
-from ..guarding.live_run import LiveRun, Phase
+from ..runtime.approvals import by
+from ..runtime.chat_run import ChatRun, Phase
+from ..runtime.feed import ChatFeed
+from ..runtime.frame import Frame
 from . import internals
 from .internals import Agent
 from .refusals import answer_to
@@ -32,7 +32,7 @@ _PLANNED = (OWN_PREDICATE.code, OWN_SELECTOR.code, "autogen_max_turns")
 class Chat:
     """Follows AutoGen's side of one chat: its messages, its open calls, and why AutoGen would end it."""
 
-    def __init__(self, live: LiveRun, team: Team, role: Role, entry: Entry, max_turns: int | None = None) -> None:
+    def __init__(self, live: ChatRun, team: Team, role: Role, entry: Entry, max_turns: int | None = None) -> None:
         self.live = live
         self.team = team
         self.role = role

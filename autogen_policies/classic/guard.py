@@ -11,9 +11,9 @@ from ..core.event import Listener
 from ..core.outcome import Outcome
 from ..core.policy import Policy
 from ..core.settings import as_name
-from ..guarding.base import BaseGuard
-from ..guarding.job import Job
-from ..spend.prices import Prices
+from ..meter.prices import Prices
+from ..runtime.base import BaseGuard
+from ..runtime.job import Job
 from . import instrument, seams, wiring
 from .internals import Agent
 

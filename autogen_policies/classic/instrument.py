@@ -13,16 +13,16 @@ from contextlib import ExitStack, contextmanager
 from types import MethodType
 from typing import Any
 
-from ..guarding import background, patching, threads
-from ..guarding.frame import Entered
-from ..guarding.live_run import Halt
-from ..guarding.patching import ClassPatch, Method, Patched
+from ..runtime import background, patching, threads
+from ..runtime.chat_run import Halt
+from ..runtime.frame import Entered
+from ..runtime.patching import ClassPatch, Method, Patched
 from . import ambient, internals, releases, seams, wiring
 from .chat import Chat, ChatFrame, Entry
 from .internals import Agent
 from .refusals import Messages
 from .runner import ChatRunner, refuse
-from .turn import Turn
+from .turn import ClassicTurn
 
 
 def install() -> None:
@@ -179,16 +179,16 @@ async def _a_generate_reply(
 
 def _place_turn(
     agent: Agent, messages: Messages | None, sender: Agent | None, is_async: bool
-) -> tuple[ChatRunner | None, Callable[[], Turn] | None]:
+) -> tuple[ChatRunner | None, Callable[[], ClassicTurn] | None]:
     """The chat to open for this reply, if it is not part of the current one, and how to begin the turn."""
     frame = ChatFrame.current()
-    outer = frame if isinstance(frame, Turn) else None
+    outer = frame if isinstance(frame, ClassicTurn) else None
     if (outer and outer.agent is agent and outer.sender is sender) or (messages is None and sender is None):
         return None, None  # An override has called up to its base class, or AutoGen is about to complain.
 
-    def turn_in(chat: Chat) -> Turn:
+    def turn_in(chat: Chat) -> ClassicTurn:
         is_stock = _is_stock(agent, "a_generate_reply" if is_async else "generate_reply")
-        return Turn(chat, agent, sender, is_async, wiring.first_seam(agent, chat.live) if is_stock else None)
+        return ClassicTurn(chat, agent, sender, is_async, wiring.first_seam(agent, chat.live) if is_stock else None)
 
     is_inner_manager = frame is not None and internals.is_manager(agent) and agent is not frame.chat.team.manager
     if frame and frame.chat.team.links(agent, sender) and (outer is None or outer.manages) and not is_inner_manager:
@@ -197,7 +197,7 @@ def _place_turn(
     if runner is None:
         return None, None
 
-    def begin() -> Turn:
+    def begin() -> ClassicTurn:
         runner.chat.begin_with(agent.chat_messages[sender] if messages is None else messages, agent, sender)
         return turn_in(runner.chat)
 
@@ -231,7 +231,7 @@ def _summarize(original: Method, agent: Agent, /, *args: Any, **kwargs: Any) -> 
     frame = ChatFrame.current()
     if frame is None:
         return original(agent, *args, **kwargs)
-    if not isinstance(frame, Turn):
+    if not isinstance(frame, ClassicTurn):
         frame.chat.conclude()
     # AutoGen asks the recipient's model, if it has one.
     recipient = frame.chat.team.ends[-1]

@@ -10,19 +10,19 @@ from typing import Any
 
 from ..core.reader import tool_calls
 from ..core.text import text_of
-from ..guarding import native_sdk
-from ..guarding.attempt import has_notice
-from ..guarding.frame import Entered, Frame
-from ..guarding.live_run import Halt, Phase
-from ..guarding.model_call import Emit, ModelCall
-from ..guarding.patching import Patched
-from ..spend.providers import UNKNOWN
-from ..spend.providers.clients import CHAT, OPENAI_CLIENTS, stock_name
-from ..spend.receipt import Receipt, at, what_cut, written_in
-from ..spend.requests import ModelRequest
+from ..meter.providers import UNKNOWN
+from ..meter.providers.clients import CHAT, OPENAI_CLIENTS, stock_name
+from ..meter.receipt import Receipt, at, what_cut, written_in
+from ..meter.requests import ModelRequest
+from ..meter.wire import native_sdk
+from ..meter.wire.attempt import has_notice
+from ..meter.wire.model_call import Emit, ModelCall
+from ..runtime.chat_run import Halt, Phase
+from ..runtime.frame import Entered, Frame
+from ..runtime.patching import Patched
 from . import internals
 from .chat import ClassicFrame
-from .turn import Turn
+from .turn import ClassicTurn
 
 _TOOL_KEYS = ("tools", "tool_choice", "parallel_tool_calls", "functions", "function_call")
 
@@ -42,7 +42,7 @@ def describe(agent: str, client: Any, config: Mapping[str, Any], params: Mapping
     request = ModelRequest(agent, model, params, UNKNOWN, config.get("base_url"), config.get("price"))
     if (name := stock_name(client)) not in OPENAI_CLIENTS:
         return native_sdk.as_native(request, client)
-    from ..guarding.openai_sdk import provider_of  # Importing this package must not import openai.
+    from ..meter.wire.openai_sdk import provider_of  # Importing this package must not import openai.
 
     sdk = getattr(client, OPENAI_CLIENTS[name][0])
     return request._replace(provider=provider_of(sdk), url=str(sdk.base_url))
@@ -55,7 +55,12 @@ def create(original: Callable[..., Any], wrapper: Any, /, **config: Any) -> Any:
         return original(wrapper, **config)
     if innermost.call is not None:
         innermost.call.pass_on()
-    elif frame.live.notices and isinstance(frame, Turn) and frame.chat.role != "selection" and config.get("messages"):
+    elif (
+        frame.live.notices
+        and isinstance(frame, ClassicTurn)
+        and frame.chat.role != "selection"
+        and config.get("messages")
+    ):
         config["messages"] = frame.live.notices.woven_into(
             config["messages"],
             frame.payer,
@@ -114,7 +119,7 @@ def _through_client(
     # A function that was put in the place of this very client's method may send its request some other way.
     is_own_method = getattr(original, "__self__", None) is client
     if is_own_method and (known := OPENAI_CLIENTS.get(stock_name(client))):
-        from ..guarding.openai_sdk import metering
+        from ..meter.wire.openai_sdk import metering
 
         methods = ("completions.create",) if known[1] is CHAT and "messages" not in params else known[1]
         with metering(getattr(client, known[0]), *methods):
@@ -159,7 +164,7 @@ def _mark_as_cut(frame: ClassicFrame, client: Any, response: Any) -> None:
 
 
 def _note_cut(frame: ClassicFrame, texts: list[str]) -> None:
-    for turn in frame.outwards(Turn):
+    for turn in frame.outwards(ClassicTurn):
         turn.model_was_cut([text.strip() for text in texts if text.strip()])
 
 

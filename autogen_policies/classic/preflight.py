@@ -6,9 +6,9 @@ from collections.abc import Iterable, Iterator
 
 from ..core.errors import WiringError
 from ..core.message import CODE
-from ..guarding.live_run import LiveRun
-from ..guarding.names import check_names
-from ..spend.requests import ModelRequest
+from ..meter.requests import ModelRequest
+from ..runtime.chat_run import ChatRun
+from ..runtime.names import check_names
 from . import internals
 from .chat import Chat
 from .internals import Agent
@@ -34,7 +34,7 @@ def check(chat: Chat) -> None:
             _check_models(live, agent)
 
 
-def _check_models(live: LiveRun, agent: Agent) -> None:
+def _check_models(live: ChatRun, agent: Agent) -> None:
     if live.is_metered and any(kind.__name__ == "GPTAssistantAgent" for kind in type(agent).__mro__):
         raise WiringError(
             f"{agent.name} uses the Assistants API, whose calls a budget cannot see; "

@@ -8,18 +8,18 @@ from functools import partial
 from typing import Any, NoReturn
 
 from ..core.errors import WiringError
-from ..guarding import background
-from ..guarding.base import BaseGuard
-from ..guarding.deadline import a_refresh, refresh
-from ..guarding.frame import Entered, Frame
-from ..guarding.live_run import Halt
-from ..guarding.patching import Patched
+from ..runtime import background
+from ..runtime.base import BaseGuard
+from ..runtime.chat_run import Halt
+from ..runtime.deadline import a_refresh, refresh
+from ..runtime.frame import Entered, Frame
+from ..runtime.patching import Patched
 from . import ambient, internals, preflight, wiring
 from .chat import Chat, ChatFrame, Entry
 from .internals import Agent
 from .seams import AttachedPredicate, beside_own_predicate
 from .team import Team
-from .turn import Turn
+from .turn import ClassicTurn
 from .wrap_up import WrapUp
 
 
@@ -44,7 +44,7 @@ class ChatRunner:
         if frame is None:
             return None
         # The only chats that a manager holds in its own turn are those that choose the next speaker.
-        selects = isinstance(frame, Turn) and frame.manages
+        selects = isinstance(frame, ClassicTurn) and frame.manages
         return cls(Chat(frame.live, team, "selection" if selects else "nested", entry, turns))
 
     def run(self, body: Callable[[], Any], patches: AbstractContextManager[None]) -> Any:

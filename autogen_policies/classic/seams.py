@@ -10,12 +10,12 @@ from typing import Any
 
 from ..core.errors import WiringError
 from ..core.text import text_of
-from ..guarding import patching
-from ..guarding.base import BaseGuard
+from ..runtime import patching
+from ..runtime.base import BaseGuard
 from . import internals
 from .chat import OWN_PREDICATE, OWN_SELECTOR, Chat, ChatFrame
 from .internals import Agent
-from .turn import Turn
+from .turn import ClassicTurn
 
 in_unguarded_reply: ContextVar[bool] = ContextVar("autogen_policies_in_unguarded_reply", default=False)
 """Lets a seam tell that it is being used in a chat that no guard knew of."""
@@ -35,7 +35,7 @@ def should_terminate(guard: BaseGuard, message: Mapping[str, Any]) -> bool:
 
 
 def _must_stop(turn: ChatFrame, message: Mapping[str, Any]) -> bool:
-    if not isinstance(turn, Turn):
+    if not isinstance(turn, ClassicTurn):
         return False
     if not turn.manages:
         return turn.is_asking_a_person or turn.stops_by_predicate
@@ -66,7 +66,7 @@ class Selector:
 
     def __call__(self, last_speaker: Agent, groupchat: Any) -> Any:
         frame = _frame_of(self.guard, "speaker_selection_method=guard.speaker_selection(...)")
-        if not isinstance(frame, Turn):
+        if not isinstance(frame, ClassicTurn):
             raise WiringError(
                 "a guarded GroupChat is choosing a speaker outside any run, where no limit could hold; "
                 "start it with initiate_chat(manager, ...), not run_chat or select_speaker, or detach the guard"
@@ -105,7 +105,7 @@ def reply_hook(
     recipient: Agent, messages: object = None, sender: Agent | None = None, config: object = None
 ) -> tuple[bool, Any]:
     """Answers refused calls before they run, and gives no reply once the run must stop."""
-    turn = Turn.in_progress()
+    turn = ClassicTurn.in_progress()
     return turn.hook() if turn and turn.agent is recipient else (False, None)
 
 
@@ -121,7 +121,7 @@ class AttachedPredicate:
         frame = _current_frame()
         if frame is None or not frame.live.serves(self.guard):
             return self.own(message)
-        if isinstance(frame, Turn) and frame.stops_by_predicate:
+        if isinstance(frame, ClassicTurn) and frame.stops_by_predicate:
             return True
         try:
             own = self.own(message)
@@ -141,7 +141,7 @@ def beside_own_predicate(predicate: Callable[..., object], agent: Agent, message
 def _either(frame: ChatFrame, message: Mapping[str, Any], own: object) -> object:
     """The user's predicate has fired, which AutoGen does not report. Ours may have too."""
     frame.chat.will_end("ended", OWN_PREDICATE)
-    if isinstance(frame, Turn) and frame.manages and frame.live.halted():
+    if isinstance(frame, ClassicTurn) and frame.manages and frame.live.halted():
         return _must_stop(frame, message)
     return own
 

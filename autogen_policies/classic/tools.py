@@ -11,10 +11,10 @@ from typing import Any, TypeVar
 
 from ..core.message import CODE, Call
 from ..core.reader import tool_calls
-from ..guarding import background
-from ..guarding.deadline import Deadline, interrupts_tools, waits_for_tools
-from ..guarding.frame import Entered
-from ..guarding.live_run import Halt, LiveRun
+from ..runtime import background
+from ..runtime.chat_run import ChatRun, Halt
+from ..runtime.deadline import Deadline, interrupts_tools, waits_for_tools
+from ..runtime.frame import Entered
 from . import internals
 from .chat import ChatFrame
 from .internals import Agent
@@ -71,7 +71,7 @@ def execute_code(original: Callable[..., Any], runner: object, code_blocks: Any,
 class _Blocks(list[Any]):
     """Code blocks that give out once the run has stopped, so that an abandoned executor starts no more of them."""
 
-    def __init__(self, blocks: Iterable[Any], live: LiveRun) -> None:
+    def __init__(self, blocks: Iterable[Any], live: ChatRun) -> None:
         super().__init__(blocks)
         self._live = live
 
@@ -97,7 +97,7 @@ async def _a_execute(
             return await _a_run(live, partial(background.off_loop, lambda: asyncio.run(work())), func_call, True)
 
 
-async def _a_run(live: LiveRun, work: Callable[[], Awaitable[ToolResult]], func_call: Any, abandon: bool) -> ToolResult:
+async def _a_run(live: ChatRun, work: Callable[[], Awaitable[ToolResult]], func_call: Any, abandon: bool) -> ToolResult:
     if live.halted():
         return _result(func_call, live.why_no_result(has_begun=False))
     deadline = Deadline(live, "tool")
@@ -109,7 +109,7 @@ async def _a_run(live: LiveRun, work: Callable[[], Awaitable[ToolResult]], func_
     return result
 
 
-def _run(live: LiveRun, work: Callable[[], T]) -> T:
+def _run(live: ChatRun, work: Callable[[], T]) -> T:
     deadline = Deadline(live, "tool")
     result = deadline.call(work) if interrupts_tools(live) else work()
     deadline.overran()

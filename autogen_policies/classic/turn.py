@@ -10,10 +10,10 @@ from ..core.message import Call
 from ..core.reader import tool_calls
 from ..core.stop import Stop
 from ..core.text import text_of
-from ..guarding.approvals import Answer
-from ..guarding.frame import Entered, Frame
-from ..guarding.live_run import Halt, Phase
-from ..guarding.patching import Patched
+from ..runtime.approvals import Answer
+from ..runtime.chat_run import Halt, Phase
+from ..runtime.frame import Entered, Frame
+from ..runtime.patching import Patched
 from . import internals, tools
 from .chat import NO_REPLY, Chat, ChatFrame, reply_cap
 from .internals import Agent
@@ -26,7 +26,7 @@ _TELLING_LENGTH = 24
 _HUMAN_EXIT = Stop("human_exit", "a person typed exit")
 
 
-class Turn(ChatFrame):
+class ClassicTurn(ChatFrame):
     """The frame of one `generate_reply`. `seam` is the guard's seam that AutoGen will reach first in it, if any."""
 
     def __init__(self, chat: Chat, agent: Agent, sender: Agent | None, is_async: bool, seam: Seam | None) -> None:
@@ -46,9 +46,9 @@ class Turn(ChatFrame):
         self._refused: list[tuple[Call, str]] = []
 
     @staticmethod
-    def in_progress() -> Turn | None:
+    def in_progress() -> ClassicTurn | None:
         frame = ChatFrame.current()
-        return frame if isinstance(frame, Turn) else None
+        return frame if isinstance(frame, ClassicTurn) else None
 
     @property
     def asks_people(self) -> bool:
@@ -188,7 +188,7 @@ class Turn(ChatFrame):
 
 def _ask_a_person(original: Callable[..., str], agent: Agent, *args: Any, **kwargs: Any) -> str:
     """The wait is outside any Timeout, and what was typed may say why the chat ended."""
-    if (turn := Turn.in_progress()) is None:
+    if (turn := ClassicTurn.in_progress()) is None:
         return original(*args, **kwargs)
     with turn.live.waiting_for_a_person():
         turn._typed = original(*args, **kwargs)
@@ -196,7 +196,7 @@ def _ask_a_person(original: Callable[..., str], agent: Agent, *args: Any, **kwar
 
 
 async def _a_ask_a_person(original: Callable[..., Awaitable[str]], agent: Agent, *args: Any, **kwargs: Any) -> str:
-    if (turn := Turn.in_progress()) is None:
+    if (turn := ClassicTurn.in_progress()) is None:
         return await original(*args, **kwargs)
     with turn.live.waiting_for_a_person():
         turn._typed = await original(*args, **kwargs)

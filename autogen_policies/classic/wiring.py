@@ -6,8 +6,8 @@ import warnings
 from collections.abc import Iterator, Sequence
 
 from ..core.errors import WiringError
-from ..guarding.base import BaseGuard
-from ..guarding.live_run import LiveRun
+from ..runtime.base import BaseGuard
+from ..runtime.chat_run import ChatRun
 from . import internals
 from .internals import Agent
 from .seams import AttachedPredicate, Registration, Selector, reply_hook
@@ -76,7 +76,7 @@ def guards_of(team: Team) -> list[BaseGuard]:
     return list(dict.fromkeys(guard for agent in agents for guard in _guards_on(agent, team)))
 
 
-def first_seam(agent: Agent, live: LiveRun) -> Seam | None:
+def first_seam(agent: Agent, live: ChatRun) -> Seam | None:
     """The seam that the agent's stock `generate_reply` would reach before it runs any of the user's code."""
     entries = internals.reply_entries(agent)
     if not entries or internals.has_message_hooks(agent):

@@ -6,12 +6,12 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
-from ..core.run import log
+from ..core.errors import log
 from ..core.text import text_of, without_reasoning
 from ..core.usage import Amount
-from ..guarding.frame import Entered, Frame
-from ..guarding.live_run import Halt
-from ..spend.pricer import LEAST_USEFUL_OUTPUT
+from ..meter.pricer import LEAST_USEFUL_OUTPUT
+from ..runtime.chat_run import Halt
+from ..runtime.frame import Entered, Frame
 from . import internals
 from .chat import Chat, ChatFrame
 from .internals import Agent

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import click
 
-from ..records.policy_data import logged_leaf, to_data
-from ..records.policy_file import load_policy
-from ..records.policy_review import notes_on, review
+from ..fleet.policy_review import notes_on, review
+from ..policies.policy_data import logged_leaf, to_data
+from ..policies.policy_file import load_policy
 from .terminal import json_option, print_json, say, warn
 
 

@@ -11,8 +11,8 @@ from pathlib import Path
 
 import click
 
-from ..records.run_line import parse_time, time_text
-from ..records.selection import Filters, Selection
+from ..fleet.run_line import parse_time, time_text
+from ..fleet.selection import Filters, Selection
 from .terminal import progress
 
 _UNIT_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 7 * 86_400}

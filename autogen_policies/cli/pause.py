@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import click
 
-from ..spend.ledger.entries import WHOLE_STORE
+from ..ledger.entries import WHOLE_STORE
 from .stores import chosen_key, described, existing_ledger, print_pauses
 from .terminal import json_option, say, warn
 

@@ -13,15 +13,15 @@ from ..core.errors import WiringError
 from ..core.policy import Policy
 from ..core.stop import Reason
 from ..core.text import counted, shorten, text_of
+from ..meter.prices import PriceList
 from ..policies.json_done import JsonDone
 from ..policies.keyword import Keyword
 from ..policies.loops import Loop
+from ..policies.policy_file import load_policy
 from ..policies.settled import Settled
 from ..policies.timeout import Timeout
 from ..records.importers import Chat, Recording, UnreadableFile, read_chats
-from ..records.policy_file import load_policy
 from ..records.savings import Cost, Saving, saving
-from ..spend.prices import PriceList
 from .terminal import inert, json_option, print_json, progress, say, warn
 
 _FORMATS = {

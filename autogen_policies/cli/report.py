@@ -6,11 +6,11 @@ from pathlib import Path
 
 import click
 
-from ..records.gates import regression_gate, success_gate
-from ..records.report import build_report
-from ..records.run_table import RunTable
-from ..records.selection import Filters
-from ..records.trend import PERIOD_SECONDS
+from ..fleet.gates import regression_gate, success_gate
+from ..fleet.report import build_report
+from ..fleet.run_table import RunTable
+from ..fleet.selection import Filters
+from ..fleet.trend import PERIOD_SECONDS
 from ..views.report import report_page
 from .logs import html_option, logs_argument, reading, save_page, since_option, until_option, where_option
 from .report_text import print_report

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from ..core.text import counted
-from ..records.figures import (
+from ..fleet.figures import (
     change,
     commonest,
     figure,

@@ -15,7 +15,7 @@ from ..launcher.command import check_command, exit_as, run_command
 from ..launcher.journal import Journal
 from ..launcher.settings import DEFAULT_POLICY, Settings, as_setting
 from ..launcher.summary import progress_line, summary_data, summary_lines
-from ..records.policy_file import load_policy
+from ..policies.policy_file import load_policy
 from .terminal import inert
 
 # A shell dies of a signal at once, while the Python under it is still writing its last lines.

@@ -9,10 +9,10 @@ from itertools import count
 import click
 
 from ..core.text import counted
-from ..records.figures import figure, minute, short_ids
-from ..records.log_reader import STATUSES
-from ..records.run_line import LoggedRun, RunFields, time_text
-from ..records.selection import Filters
+from ..fleet.figures import figure, minute, short_ids
+from ..fleet.log_reader import STATUSES
+from ..fleet.run_line import LoggedRun, RunFields, time_text
+from ..fleet.selection import Filters
 from .logs import logs_argument, reading, since_option, until_option, where_option
 from .terminal import clipped, json_option, print_json, print_table, say, warn
 

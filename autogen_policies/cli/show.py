@@ -10,9 +10,9 @@ import click
 from ..core.message import Message
 from ..core.text import counted, text_of
 from ..core.usage import Usage
-from ..records.figures import figure, minute
-from ..records.logged_outcome import LoggedOutcome, find_run, outcome_of_run
-from ..records.selection import Filters
+from ..fleet.figures import figure, minute
+from ..fleet.logged_outcome import LoggedOutcome, find_run, outcome_of_run
+from ..fleet.selection import Filters
 from ..views.logged_run import run_page
 from ..views.story import Story, abridged
 from .logs import html_option, logs_argument, reading, save_page

@@ -9,9 +9,9 @@ from typing import Any, NamedTuple
 import click
 
 from ..core.text import counted
-from ..spend.allowance import in_units
-from ..spend.ledger.entries import WHOLE_STORE, Account, Balance, Cap, Tally
-from ..spend.ledger.interface import Ledger, StoreUnavailable
+from ..ledger.entries import WHOLE_STORE, Account, Balance, Cap, Tally
+from ..ledger.interface import Ledger, StoreUnavailable
+from ..meter.allowance import in_units
 from .stores import described, existing_ledger, pauses_as_data
 from .terminal import json_option, print_json, print_table, progress, say, warn
 

@@ -7,10 +7,10 @@ from contextlib import closing
 
 import click
 
-from ..spend.ledger import ledger_at
-from ..spend.ledger.address import parse_address
-from ..spend.ledger.entries import WHOLE_STORE, check_key
-from ..spend.ledger.interface import Ledger
+from ..ledger import ledger_at
+from ..ledger.address import parse_address
+from ..ledger.entries import WHOLE_STORE, check_key
+from ..ledger.interface import Ledger
 from .terminal import print_json
 
 

@@ -9,11 +9,11 @@ from typing import Any
 import click
 
 from ..core.text import counted
-from ..records.figures import figure, name, percent
-from ..records.policy_file import save_policy
-from ..records.run_table import RunTable
-from ..records.selection import Filters
-from ..records.suggest import suggest_limits
+from ..fleet.figures import figure, name, percent
+from ..fleet.run_table import RunTable
+from ..fleet.selection import Filters
+from ..fleet.suggest import suggest_limits
+from ..policies.policy_file import save_policy
 from .logs import logs_argument, reading, where_option
 from .terminal import json_option, print_json, print_table, say, warn
 

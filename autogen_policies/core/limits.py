@@ -68,6 +68,9 @@ class SpendLimit(Protocol):
     def absorb(self, other: SpendLimit) -> bool:
         """Enforce `other` too, and return True, if both draw on one account, which a call must be charged to once."""
 
+    def paused(self) -> Stop | None:
+        """The reason why no tool or code may start now, if there is one. This may wait for a store."""
+
     def exhausted(self) -> Stop:
         """The reason to give when this limit cut a reply short."""
 

@@ -36,6 +36,14 @@ class Stop:
 
 
 @dataclass(frozen=True)
+class Signal:
+    """As a `Stop.answer`: the message gave the stop word `word`, and says `text` with the word taken out."""
+
+    text: str
+    word: str
+
+
+@dataclass(frozen=True)
 class Reason:
     """Why a run stopped, and at which message. Branch on `code` and `details`; `sentence` may be reworded."""
 

@@ -16,10 +16,10 @@ from ..classic.ambient import guard_the_program
 from ..classic.guard import Guard
 from ..core.event import Listener
 from ..core.outcome import Outcome
-from ..guarding import background
-from ..guarding.live_run import terminate_open_runs
-from ..records.policy_parser import from_data
-from ..records.run_log import RunLog
+from ..fleet.run_log import RunLog
+from ..policies.policy_parser import from_data
+from ..runtime import background
+from ..runtime.chat_run import terminate_open_runs
 from .journal import JournalWriter
 from .settings import Settings
 from .watching import only_watching

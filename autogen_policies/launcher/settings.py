@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ..core.policy import Policy
-from ..records.policy_data import Data, exact_leaf, to_data
-from ..spend.ledger.address import parse_address
+from ..ledger.address import parse_address
+from ..policies.policy_data import Data, exact_leaf, to_data
 
 DEFAULT_POLICY: Data = {"any": [{"type": "Finished"}, {"type": "Loop"}]}
 

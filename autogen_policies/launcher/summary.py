@@ -11,8 +11,8 @@ from ..core.outcome import Status
 from ..core.policy import Policy
 from ..core.text import counted
 from ..core.usage import Usage
+from ..meter.allowance import Limits, in_units
 from ..policies.budget import Budget
-from ..spend.allowance import Limits, in_units
 from .journal import Entry, Journal
 
 _NO_CHAT = (

@@ -16,8 +16,8 @@ from ..core.message import Message
 from ..core.policy import AllOf, AnyOf, Authored, Check, Nudged, Policy, Watched
 from ..core.settings import store
 from ..core.stop import Stop
-from ..guarding.names import check_names
 from ..policies.finished import Finished
+from ..runtime.names import check_names
 
 Note = Callable[[str], None]
 

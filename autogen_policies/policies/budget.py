@@ -10,7 +10,7 @@ from ..core.errors import WiringError
 from ..core.policy import Check, Policy
 from ..core.settings import Names, as_names, check_count, check_flag, check_quantity, store
 from ..core.stop import Stop
-from ..spend.allowance import Allowance, Limits, budget_stop
+from ..meter.allowance import Allowance, Limits, budget_stop
 
 _COUNTS = ("tokens", "prompt_tokens", "completion_tokens", "calls")
 

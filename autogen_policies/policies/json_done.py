@@ -13,10 +13,10 @@ from ..core.policy import Check, Policy
 from ..core.settings import Names, as_names, store
 from ..core.stop import Stop
 from ..core.text import shorten, without_reasoning
-from .fences import sections
+from ..wording.fences import sections
+from ..wording.phrasing import is_only_shown
 from .json_scan import Found, same, top_level_objects
 from .json_schema import Test, is_model, model_test, schema_test
-from .phrasing import is_only_shown
 
 _DEFAULT_MATCH = {"status": "complete"}
 _DATA_LANGUAGES = frozenset({"", "json", "jsonc", "json5", "jsonl", "text", "txt", "plaintext", "js", "javascript"})

@@ -7,13 +7,13 @@ from collections import deque
 from dataclasses import dataclass
 from functools import lru_cache
 
-from ..core import phrases
 from ..core.context import RunContext
-from ..core.discussion import Discussion
 from ..core.message import Message
 from ..core.policy import Check, Policy
-from ..core.remark import Act, acts_in
 from ..core.stop import Stop
+from ..wording import phrases
+from ..wording.discussion import Discussion
+from ..wording.remark import Act, acts_in
 
 _REPLIES = 3
 _WINDOW = 12

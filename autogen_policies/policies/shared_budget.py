@@ -16,13 +16,13 @@ from ..core.message import Message
 from ..core.policy import Check, Policy
 from ..core.settings import check_count, check_quantity
 from ..core.stop import Stop
-from ..spend.allowance import Limits
-from ..spend.ledger import ledger_at
-from ..spend.ledger.address import Address, parse_address
-from ..spend.ledger.entries import LARGEST, NANO, PERIOD_FORMATS, Account, Per, check_key
-from ..spend.ledger.interface import with_retries
-from ..spend.ledger.shared_allowance import SharedAllowance, cap_of
-from ..spend.ledger.watcher import Watcher
+from ..ledger import ledger_at
+from ..ledger.address import Address, parse_address
+from ..ledger.entries import LARGEST, NANO, PERIOD_FORMATS, Account, Per, check_key
+from ..ledger.interface import with_retries
+from ..ledger.shared_allowance import SharedAllowance, cap_of
+from ..ledger.watcher import Watcher
+from ..meter.allowance import Limits
 from .budget import Budget
 
 

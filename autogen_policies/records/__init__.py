@@ -1,1 +1,1 @@
-"""Recorded chats and runs: replay, the run log, importers and reports."""
+"""Recorded chats: reading them from files, and replaying a policy over them."""

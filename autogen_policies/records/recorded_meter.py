@@ -12,8 +12,8 @@ from ..core.code import exit_code
 from ..core.reader import NOT_RUN, tool_calls
 from ..core.text import text_of
 from ..core.usage import Amount, Charge
-from ..spend.prices import PriceList, unpriced
-from ..spend.tokens import rough_counter
+from ..meter.prices import PriceList, unpriced
+from ..meter.tokens import rough_counter
 
 _TOKENS_AROUND_A_MESSAGE = 4
 

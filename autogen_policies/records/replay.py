@@ -6,12 +6,13 @@ from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from typing import Any
 
+from ..core.judge import Judge
 from ..core.message import Message
 from ..core.outcome import Outcome
 from ..core.policy import Policy, as_policy
-from ..core.run import Run
 from ..core.stop import Stop
-from ..spend.prices import PriceList, Prices
+from ..meter.prices import PriceList, Prices
+from ..wording.answer import Progress
 from .recorded_meter import RecordedMeter
 
 _ENDED = Stop("end_of_messages", "no policy fired")
@@ -27,7 +28,7 @@ def replay(
     if isinstance(messages, str | bytes | Mapping) or not isinstance(messages, Iterable):
         raise TypeError(f"messages is a {type(messages).__name__}; pass a list of message dicts, such as chat_history")
     meter = RecordedMeter(model, PriceList(prices))
-    run = Run(as_policy(policy), meter=meter, live=False)
+    run = Judge(as_policy(policy), progress=Progress(), meter=meter, live=False)
     meter.follow(run.transcript.messages, priced=run.requirements.prices)
     for raw in messages:
         if type(raw) is not dict and not isinstance(raw, Mapping):

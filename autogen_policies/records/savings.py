@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from ..core.outcome import Outcome
 from ..core.policy import Policy
 from ..core.usage import Charge, Usage
-from ..spend.prices import PriceList
+from ..meter.prices import PriceList
 from .importers.chat import Chat, MessageDict, string
 from .recorded_meter import RecordedMeter, with_price
 from .replay import replay

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from ..core.text import counted
-from ..records.figures import figure, name
+from ..fleet.figures import figure, name
 from .charts import limit_text, plot, section
 from .markup import Html, div, span
 

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from ..core.text import counted, shorten
-from ..records.figures import figure, name, percent, percent_range, points, subject
+from ..fleet.figures import figure, name, percent, percent_range, points, subject
 from .charts import section, table
 from .markup import Content, Html, div, span
 

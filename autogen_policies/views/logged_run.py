@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from ..core.text import shorten
-from ..records.figures import minute, short_ids
-from ..records.logged_outcome import LoggedOutcome
+from ..fleet.figures import minute, short_ids
+from ..fleet.logged_outcome import LoggedOutcome
 from .markup import div, span
 from .outcome import verdict
 from .page import page

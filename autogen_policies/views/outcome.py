@@ -7,7 +7,7 @@ from collections.abc import Mapping
 
 from ..core.outcome import Outcome
 from ..core.text import shorten, text_of
-from ..spend.ledger.address import without_passwords
+from ..ledger.address import without_passwords
 from .charts import section
 from .markup import Content, Html, div, root, span, stylesheet
 from .spending import by_agent, curve, totals

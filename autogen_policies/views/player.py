@@ -11,13 +11,13 @@ from typing import Any
 from ..core.outcome import Outcome
 from ..core.policy import Policy, as_policy
 from ..core.text import counted
+from ..meter.prices import PriceList, Prices
 from ..policies.counts import MaxMessages
 from ..policies.timeout import Timeout
 from ..records.importers import read_chats
 from ..records.importers.chat import Chat, billed_chat
 from ..records.recorded_meter import with_price
 from ..records.replay import replay
-from ..spend.prices import PriceList, Prices
 from .deck import Deck
 from .markup import Html, div, span
 from .outcome import banner, verdict

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from ..core.text import counted, shorten
-from ..records.figures import commonest, figure, minute, name, percent, percent_range, short_ids
+from ..fleet.figures import commonest, figure, minute, name, percent, percent_range, short_ids
 from .charts import bar, section, table, tile
 from .distributions import distributions
 from .groups import comparison

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from ..core.text import counted, shorten
-from ..records.figures import figure, name
+from ..fleet.figures import figure, name
 from .charts import bar, limit_text, plot, section, tile
 from .markup import Html, div, element, span
 from .story import Story

@@ -12,9 +12,9 @@ from ..core.reader import Reader
 from ..core.stop import Reason
 from ..core.text import counted
 from ..core.usage import Amount
-from ..records.figures import figure
-from ..records.policy_data import logged_leaf, to_data
-from ..records.policy_review import CAP_SETTINGS, caps_of
+from ..fleet.figures import figure
+from ..fleet.policy_review import CAP_SETTINGS, caps_of
+from ..policies.policy_data import logged_leaf, to_data
 
 _AGENT_COLOURS = 6
 _MOST_CHARACTERS = 4000

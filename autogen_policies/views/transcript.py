@@ -7,7 +7,7 @@ from itertools import groupby
 
 from ..core.message import Call, Message
 from ..core.text import counted, shorten
-from ..spend.ledger.address import without_passwords
+from ..ledger.address import without_passwords
 from .charts import section
 from .markup import Html, div, element, span
 from .story import Finding, Story, abridged

@@ -7,10 +7,10 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from ..core.text import counted
-from ..records.figures import figure, name, percent, period_name
-from ..records.log_reader import STATUSES
-from ..records.run_line import parse_time
-from ..records.trend import PERIOD_SECONDS
+from ..fleet.figures import figure, name, percent, period_name
+from ..fleet.log_reader import STATUSES
+from ..fleet.run_line import parse_time
+from ..fleet.trend import PERIOD_SECONDS
 from .charts import levels, section
 from .groups import findings, group_table
 from .markup import Content, Html, div, element, span

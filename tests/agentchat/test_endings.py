@@ -42,7 +42,7 @@ class Clock:
 
 @pytest.fixture
 def clock(monkeypatch):
-    monkeypatch.setattr("autogen_policies.core.run.time", clock := Clock())
+    monkeypatch.setattr("autogen_policies.core.judge.time", clock := Clock())
     return clock
 
 

@@ -10,7 +10,7 @@ import openai
 import pytest
 
 from autogen_policies import Budget, DoneWhen, Guard, Keyword, MaxTurns, StopWhen
-from autogen_policies.guarding.live_run import LiveRun
+from autogen_policies.runtime.chat_run import ChatRun
 from autogen_policies.testing import Fault, Reply, Request, ScriptedModel, tool_call
 from tests.rig import Rig, ending
 
@@ -78,9 +78,9 @@ class ReferenceChat:
 @pytest.fixture
 def runs(monkeypatch):
     """Every run's holds, which no outcome shows."""
-    made, build = [], LiveRun.__init__
+    made, build = [], ChatRun.__init__
     monkeypatch.setattr(
-        LiveRun, "__init__", lambda live, *args, **more: made.append(live) or build(live, *args, **more)
+        ChatRun, "__init__", lambda live, *args, **more: made.append(live) or build(live, *args, **more)
     )
     return made
 

@@ -23,7 +23,7 @@ from autogen_policies import (
     ToolLoop,
     WiringError,
 )
-from autogen_policies.spend.prices import PriceList
+from autogen_policies.meter.prices import PriceList
 from autogen_policies.testing import Fault, Reply, ScriptedModel, tool_call
 from tests.rig import Rig, counting_search, ending, numbered
 

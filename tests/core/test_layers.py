@@ -18,13 +18,21 @@ LAYERS = [
     {"lab", "launcher"},
     {"views", "otel"},
     {"classic", "agentchat"},
-    {"guarding"},
+    {"meter.wire"},
+    {"runtime"},
     {"records"},
+    {"fleet"},
     {"policies"},
-    {"spend"},
+    {"ledger"},
+    {"meter"},
+    {"wording", "textfile"},
     {"core"},
 ]
 DEPTH = {name: depth for depth, names in enumerate(LAYERS) for name in names}
+
+
+def layer_of(parts):
+    return max((name for name in (parts[0], ".".join(parts[:2])) if name in DEPTH), key=len, default=parts[0])
 
 
 def imports():
@@ -34,17 +42,17 @@ def imports():
         package = ".".join([PACKAGE.name, *parts[:-1]])
         for node in ast.walk(ast.parse(path.read_text("utf-8"))):
             if isinstance(node, ast.Import):
-                yield from (("/".join(parts), parts[0], alias.name) for alias in node.names)
+                yield from (("/".join(parts), layer_of(parts), alias.name) for alias in node.names)
             elif isinstance(node, ast.ImportFrom):
                 module = resolve_name("." * node.level + (node.module or ""), package)
-                yield from (("/".join(parts), parts[0], f"{module}.{alias.name}") for alias in node.names)
+                yield from (("/".join(parts), layer_of(parts), f"{module}.{alias.name}") for alias in node.names)
 
 
 def may_import(source, target):
     if source == target:
         return True
     if source == "testing":
-        return target in ("core", "spend")
+        return target in ("core", "meter")
     if target == "testing":
         return DEPTH[source] <= DEPTH["lab"]
     return DEPTH.get(target, 0) > DEPTH[source]
@@ -57,7 +65,7 @@ def test_every_part_of_the_package_has_a_layer():
 def test_arrows_point_down_only():
     inner = [(file, layer, name) for file, layer, name in imports() if name.startswith("autogen_policies.")]
     assert inner
-    assert [(file, name) for file, layer, name in inner if not may_import(layer, name.split(".")[1])] == []
+    assert [(file, name) for file, layer, name in inner if not may_import(layer, layer_of(name.split(".")[1:]))] == []
 
 
 def module_graph():
@@ -73,7 +81,7 @@ def module_graph():
 
 def test_no_modules_import_each_other_in_a_circle():
     graph = module_graph()
-    assert "autogen_policies.core.run" in graph["autogen_policies.guarding.live_run"]
+    assert "autogen_policies.core.judge" in graph["autogen_policies.runtime.chat_run"]
     try:
         TopologicalSorter(graph).prepare()
     except CycleError as error:
@@ -85,7 +93,7 @@ def test_only_a_live_run_sets_its_own_fields():
         f"{path.name}:{node.lineno}"
         for path in PACKAGE.rglob("*.py")
         for node in ast.walk(ast.parse(path.read_text("utf-8")))
-        if isinstance(node, ast.Attribute) and isinstance(node.ctx, ast.Store) and path.name != "live_run.py"
+        if isinstance(node, ast.Attribute) and isinstance(node.ctx, ast.Store) and path.name != "chat_run.py"
         if {"live", "_live"} & set(ast.unparse(node.value).split("."))
     ]
     assert writes == []

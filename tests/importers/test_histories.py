@@ -141,7 +141,7 @@ def test_agentchat_messages_take_the_classic_shapes(dumped, expected):
 
 
 def test_json_on_one_line_is_limited_as_a_file_and_not_as_a_line(tmp_path, monkeypatch):
-    monkeypatch.setattr("autogen_policies.records.textfile.MAX_LINE_BYTES", 1000)
+    monkeypatch.setattr("autogen_policies.textfile.MAX_LINE_BYTES", 1000)
     messages = [{"role": "user", "content": "a" * 2**20}]
 
     assert read_chats(saved(tmp_path, messages)).chats[0].messages == messages

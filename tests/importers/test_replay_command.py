@@ -8,10 +8,10 @@ import sys
 import pytest
 
 from autogen_policies import Budget, Guard, MaxMessages, Settled, Timeout, replay
+from autogen_policies.fleet.run_log import RunLog
+from autogen_policies.policies.policy_file import save_policy
 from autogen_policies.records.importers import read_chats
-from autogen_policies.records.policy_file import save_policy
-from autogen_policies.records.run_log import RunLog
-from autogen_policies.records.textfile import MAX_FILE_BYTES
+from autogen_policies.textfile import MAX_FILE_BYTES
 from tests.importers import scenes
 from tests.importers.helpers import (
     FIXTURES,

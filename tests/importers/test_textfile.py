@@ -9,8 +9,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from autogen_policies.records import textfile
-from autogen_policies.records.textfile import UnreadableFile, parse_json, read_lines, read_text
+from autogen_policies import textfile
+from autogen_policies.textfile import UnreadableFile, parse_json, read_lines, read_text
 from tests.importers.helpers import WAYS_OF_SAVING, saved
 
 TEXT = "first “café”\n\n  \nlast € line\n"

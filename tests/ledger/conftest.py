@@ -2,7 +2,7 @@ import time
 
 import pytest
 
-from autogen_policies.spend.ledger import interface, keeper
+from autogen_policies.ledger import interface, keeper
 from tests.ledger.stores import ClusterStore, RedisStore, SentinelStore, SqliteStore
 
 

@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import redirect_stdout
 
 from autogen_policies import Guard, SharedBudget
-from autogen_policies.spend.ledger import keeper
+from autogen_policies.ledger import keeper
 from tests.ledger.teams import endless_group, talk
 
 

@@ -7,12 +7,13 @@ from decimal import Decimal
 
 import pytest
 
+from autogen_policies.core.judge import Judge
 from autogen_policies.core.limits import Quote
-from autogen_policies.core.run import Run
 from autogen_policies.core.usage import LiveMeter
-from autogen_policies.spend.ledger import keeper, ledger_at
-from autogen_policies.spend.ledger.address import parse_address
-from autogen_policies.spend.ledger.entries import Account
+from autogen_policies.ledger import keeper, ledger_at
+from autogen_policies.ledger.address import parse_address
+from autogen_policies.ledger.entries import Account
+from autogen_policies.wording.answer import Progress
 from tests.ledger.servers import Server, cluster, eventually, sentinels
 
 # gpt-4o with a short prompt: $0.0025 and up to $0.16384 more.
@@ -128,7 +129,7 @@ def nothing_is_kept(store):
 
 def limit_of(policy, **tags):
     """What a guard would ask before each model call of a new run."""
-    [limit] = Run(policy, meter=LiveMeter(), live=True, tags=tags).requirements.spend_limits
+    [limit] = Judge(policy, progress=Progress(), meter=LiveMeter(), live=True, tags=tags).requirements.spend_limits
     return limit
 
 

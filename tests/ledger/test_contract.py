@@ -5,8 +5,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from autogen_policies.spend.ledger.entries import LARGEST, WHOLE_STORE, Account, Balance, Cap, Grant, Lease, Tally
-from autogen_policies.spend.ledger.interface import StoreUnavailable
+from autogen_policies.ledger.entries import LARGEST, WHOLE_STORE, Account, Balance, Cap, Grant, Lease, Tally
+from autogen_policies.ledger.interface import StoreUnavailable
 from tests.ledger.stores import eventually
 
 TEAM = Account("team", "2031-05-17")

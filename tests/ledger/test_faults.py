@@ -9,9 +9,9 @@ from autogen import GroupChat, GroupChatManager
 
 from autogen_policies import Guard, SharedBudget, Spoke, Timeout
 from autogen_policies.core.usage import Amount
-from autogen_policies.spend.ledger import interface, keeper
-from autogen_policies.spend.ledger.entries import Grant
-from autogen_policies.spend.ledger.interface import StoreUnavailable
+from autogen_policies.ledger import interface, keeper
+from autogen_policies.ledger.entries import Grant
+from autogen_policies.ledger.interface import StoreUnavailable
 from autogen_policies.testing import Request, ScriptedModel, tool_call
 from tests.ledger.stores import CALL, eventually, limit_of, never_wait, nothing_is_kept
 from tests.ledger.teams import agent, endless_group, talk

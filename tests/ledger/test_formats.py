@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from autogen_policies.spend.ledger.entries import Account, Balance, Cap, Grant, Lease, Tally
+from autogen_policies.ledger.entries import Account, Balance, Cap, Grant, Lease, Tally
 from tests.ledger.stores import SqliteStore
 
 SAMPLES = Path(__file__).with_name("formats")

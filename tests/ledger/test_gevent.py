@@ -17,7 +17,7 @@ if moment == "first":
     gevent.monkey.patch_all()
 
 from autogen_policies import Guard, MaxTurns, SharedBudget
-from autogen_policies.spend.ledger import keeper
+from autogen_policies.ledger import keeper
 from tests.ledger.teams import endless_group, talk
 
 keeper.LEASE_SECONDS = 0.5

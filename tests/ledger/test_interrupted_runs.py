@@ -13,7 +13,7 @@ from autogen_policies import Guard, MaxTurns, SharedBudget
 from tests.ledger.stores import eventually, nothing_is_kept
 from tests.ledger.teams import agent
 
-LIVE_RUN = tuple(str(Path(autogen_policies.__file__).parent / layer) for layer in ("guarding", "classic"))
+LIVE_RUN = tuple(str(Path(autogen_policies.__file__).parent / layer) for layer in ("runtime", "meter/wire", "classic"))
 
 
 class Trial:

@@ -7,10 +7,9 @@ from contextlib import contextmanager
 from decimal import Decimal
 from pathlib import Path
 
-from autogen_policies import SharedBudget
+from autogen_policies import SharedBudget, ledger
 from autogen_policies.core.usage import Amount
-from autogen_policies.spend import ledger
-from autogen_policies.spend.ledger.entries import Tally
+from autogen_policies.ledger.entries import Tally
 from tests.ledger.stores import CALL, eventually, limit_of, never_wait, nothing_is_kept
 
 CENT = Amount(10, 0, 1, Decimal("0.01"))
@@ -103,7 +102,7 @@ def test_a_hold_that_is_dropped_unsettled_is_charged_in_full_and_not_renewed(sto
 SETTLES_AT_EXIT = """
 import sys
 from autogen_policies import SharedBudget
-from autogen_policies.spend.ledger import interface, keeper
+from autogen_policies.ledger import interface, keeper
 from tests.ledger.stores import CALL, SqliteStore, limit_of, wait
 from pathlib import Path
 

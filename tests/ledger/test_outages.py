@@ -13,11 +13,12 @@ from urllib.parse import quote
 import pytest
 
 from autogen_policies import SharedBudget
-from autogen_policies.core.run import Run
+from autogen_policies.core.judge import Judge
 from autogen_policies.core.usage import Amount, LiveMeter
-from autogen_policies.spend.ledger.address import without_passwords
-from autogen_policies.spend.ledger.entries import Balance, Cap, Tally
-from autogen_policies.spend.ledger.turnstile import Turnstile
+from autogen_policies.ledger.address import without_passwords
+from autogen_policies.ledger.entries import Balance, Cap, Tally
+from autogen_policies.ledger.turnstile import Turnstile
+from autogen_policies.wording.answer import Progress
 from tests.ledger.stores import CALL, RedisStore, eventually, limit_of, never_wait, nothing_is_kept, wait
 
 CENT = Amount(10, 0, 1, Decimal("0.01"))
@@ -87,7 +88,7 @@ def test_a_call_that_ends_during_an_outage_is_settled_after_it(redis_store, few_
 
 def test_a_watched_store_that_is_down_is_reported_and_stops_nothing(redis_store):
     redis_store.kill()
-    run = Run(SharedBudget(redis_store.url, usd=1).watch(), meter=LiveMeter(), live=True)
+    run = Judge(SharedBudget(redis_store.url, usd=1).watch(), progress=Progress(), meter=LiveMeter(), live=True)
     [read] = run.requirements.refreshes
     read()
     run.observe({"content": "go"})
@@ -198,7 +199,7 @@ import os, sys, threading, time
 from decimal import Decimal
 from autogen_policies import SharedBudget
 from autogen_policies.core.usage import Amount
-from autogen_policies.spend.ledger import keeper
+from autogen_policies.ledger import keeper
 from tests.ledger.stores import CALL, Store, eventually, limit_of, wait
 
 keeper.LEASE_SECONDS = 0.3

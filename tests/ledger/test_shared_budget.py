@@ -12,12 +12,13 @@ import pytest
 from freezegun import freeze_time
 
 from autogen_policies import MaxTurns, SharedBudget, WiringError, replay
+from autogen_policies.core.judge import Judge
 from autogen_policies.core.limits import Quote
-from autogen_policies.core.run import Run
 from autogen_policies.core.stop import Stop
 from autogen_policies.core.usage import Amount, Charge, LiveMeter
-from autogen_policies.spend.ledger import shared_allowance
-from autogen_policies.spend.ledger.entries import Account, Cap, Lease, Tally
+from autogen_policies.ledger import shared_allowance
+from autogen_policies.ledger.entries import Account, Cap, Lease, Tally
+from autogen_policies.wording.answer import Progress
 from tests.ledger.stores import CALL, eventually, limit_of, never_wait, wait
 
 URL = "sqlite:///spend.db"
@@ -272,7 +273,7 @@ def test_a_replay_is_a_soft_budget_on_that_chat_and_touches_no_store(tmp_path):
 
 class WatchedRun:
     def __init__(self, policy):
-        self.run = Run(policy, meter=LiveMeter(), live=True)
+        self.run = Judge(policy, progress=Progress(), meter=LiveMeter(), live=True)
         self.show("go")
 
     def show(self, text):
@@ -330,7 +331,7 @@ def test_starting_a_run_and_checking_its_messages_never_wait_for_the_store(redis
     start = connections()
     for_asking = connections() - start
     policy = SharedBudget(redis_store.url, usd=9) | SharedBudget(redis_store.url, usd=1).watch()
-    run = Run(policy, meter=LiveMeter(), live=True)
+    run = Judge(policy, progress=Progress(), meter=LiveMeter(), live=True)
     run.meter.add(Charge(0, "a", "gpt-4o", cost("0.10")))
     run.observe({"name": "a", "content": "more"})
     assert connections() - start == 2 * for_asking

@@ -10,7 +10,7 @@ from autogen_policies import SharedBudget
 from autogen_policies.cli import main
 from autogen_policies.core.limits import Quote
 from autogen_policies.core.usage import Amount
-from autogen_policies.spend.ledger.entries import Account, Cap, Lease, Tally
+from autogen_policies.ledger.entries import Account, Cap, Lease, Tally
 from tests.ledger.stores import CALL, limit_of, never_wait
 
 

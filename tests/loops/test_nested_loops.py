@@ -7,10 +7,11 @@ import weakref
 import pytest
 
 from autogen_policies import ErrorLoop, Guard, Loop, MaxTurns, Stall, ToolLoop
+from autogen_policies.core.judge import Judge
 from autogen_policies.core.reader import Reader
-from autogen_policies.core.run import Run
 from autogen_policies.core.usage import LiveMeter
 from autogen_policies.testing import tool_call
+from autogen_policies.wording.answer import Progress
 from tests.loops.helpers import NAMES, chat, dialogue, use
 from tests.rig import counting_search, numbered
 
@@ -59,7 +60,7 @@ def test_a_call_that_each_of_many_nested_chats_repeats_is_a_loop(rig, policy):
 
 def side_by_side(policy, *chats):
     """The verdict of a run whose nested chats go on at once, a message each in turn."""
-    run = Run(policy, meter=LiveMeter(), live=False)
+    run = Judge(policy, progress=Progress(), meter=LiveMeter(), live=False)
     readers = [Reader(nested=True) for _ in chats]
     for messages in zip(*chats, strict=False):
         for raw, reader in zip(messages, readers, strict=True):
@@ -88,7 +89,7 @@ def test_one_lookup_for_each_new_question_is_work_in_a_nested_chat_too():
 
 
 def test_a_nested_chat_that_is_over_is_not_kept():
-    run, reader = Run(Loop(), meter=LiveMeter(), live=False), Reader(nested=True)
+    run, reader = Judge(Loop(), progress=Progress(), meter=LiveMeter(), live=False), Reader(nested=True)
     for raw in chat(dialogue("Is it big?", "No."), use("search", "[]")):
         run.observe_nested(raw, reader)
     key = weakref.ref(reader)

@@ -5,8 +5,8 @@ import pickle
 import pytest
 
 from autogen_policies import Guard, MaxTurns, WiringError, load_policy, replay, save_policy
-from autogen_policies.records.policy_data import exact_leaf, to_data
-from autogen_policies.records.policy_review import caps_of
+from autogen_policies.fleet.policy_review import caps_of
+from autogen_policies.policies.policy_data import exact_leaf, to_data
 from tests.loops.helpers import chat, dialogue, use
 from tests.rig import ending, numbered
 

@@ -12,7 +12,7 @@ from freezegun import freeze_time
 from autogen_policies import Keyword, MaxTurns, Reason, replay
 from autogen_policies.cli import main
 from autogen_policies.core.usage import Amount, Charge
-from autogen_policies.records.run_log import RunLog
+from autogen_policies.fleet.run_log import RunLog
 
 _BLANK = replay([{"content": "Task."}], Keyword() | MaxTurns(100))
 

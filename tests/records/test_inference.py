@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from autogen_policies.records.inference import (
+from autogen_policies.fleet.inference import (
     Share,
     difference_interval,
     fisher_p,

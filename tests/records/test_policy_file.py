@@ -32,7 +32,7 @@ from autogen_policies import (
     load_policy,
     save_policy,
 )
-from autogen_policies.records.policy_data import BUILT_IN
+from autogen_policies.policies.policy_data import BUILT_IN
 from tests.records.logs import SAVED_AS, resaved
 
 LEAVES = [

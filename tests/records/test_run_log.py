@@ -24,10 +24,11 @@ from autogen_policies import (
     Stall,
     ToolFailed,
     replay,
+    textfile,
 )
-from autogen_policies.records import append, run_log, textfile
-from autogen_policies.records.log_reader import LogReader
-from autogen_policies.records.run_log import RunLog
+from autogen_policies.fleet import append, run_log
+from autogen_policies.fleet.log_reader import LogReader
+from autogen_policies.fleet.run_log import RunLog
 from tests.records.logs import cli_json, lines_of, outcome, run_cli, write_log
 
 SECRET = "hunter2"

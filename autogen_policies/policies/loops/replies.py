@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from functools import cached_property
 
 from ...core.message import Message
-from ...core.remark import figures_of, stems_of
+from ...wording.remark import figures_of, stems_of
 from .novelty import Worth
 from .rewording import is_next_item
 from .small_talk import (
@@ -39,7 +39,7 @@ _REFUSAL = re.compile(
 )
 
 
-class Turn:
+class Utterance:
     """A message in the talk. Its words are read only if a prod makes them matter, and then once."""
 
     def __init__(self, message: Message, worth: Worth) -> None:
@@ -59,12 +59,12 @@ class Turn:
     def words(self) -> frozenset[str]:
         return frozenset(words_of(self.message.text[:_COMPARED]))
 
-    def is_work(self, earlier: Sequence[Turn], *, answers_a_blank: bool) -> bool:
+    def is_work(self, earlier: Sequence[Utterance], *, answers_a_blank: bool) -> bool:
         if self._is_work is None:
             self._is_work = self.worth is Worth.NEW and self._carries_on(earlier, answers_a_blank)
         return self._is_work
 
-    def _carries_on(self, earlier: Sequence[Turn], answers_a_blank: bool) -> bool:
+    def _carries_on(self, earlier: Sequence[Utterance], answers_a_blank: bool) -> bool:
         """A prod may be an answer, such as "No.", so the reply to one is work unless it plainly refuses or restates."""
         reply, text = self.message, self.message.text
         if reply.has_media or "```" in text:
@@ -83,7 +83,7 @@ class Turn:
         given = (turn.figures for turn in earlier if turn.message.kind == "task")
         return not self._restates(last, heard, repeats_a_result=bool((self.figures & last.figures).difference(*given)))
 
-    def _restates(self, last: Turn, heard: Sequence[Turn], *, repeats_a_result: bool) -> bool:
+    def _restates(self, last: Utterance, heard: Sequence[Utterance], *, repeats_a_result: bool) -> bool:
         new = self.stems.difference(_RECAP, *(turn.stems for turn in heard))
         asks = self.message.text.rstrip().endswith(("?", "？")) and not is_courteous(list(self.words))
         if len(new) > _MOST_NEW_STEMS or (new and asks):

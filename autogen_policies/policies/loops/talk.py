@@ -9,7 +9,7 @@ from ...core.message import Message
 from ...core.stop import Stop
 from ...core.text import shorten
 from .novelty import Novelty, Worth
-from .replies import Turn
+from .replies import Utterance
 from .rule import evidence
 
 _MOST_SPEAKERS = 32
@@ -25,9 +25,9 @@ class Talk:
         self._blanks = blanks
         self._prods = prods
         self._novelty = Novelty()
-        self._task: list[Turn] = []
-        self._idle: deque[Turn] = deque(maxlen=(messages or 0) * _MOST_SPEAKERS)
-        self._latest: deque[Turn] = deque(maxlen=max(_TURNS_KEPT, _LONGEST_LAP * (blanks or 0)))
+        self._task: list[Utterance] = []
+        self._idle: deque[Utterance] = deque(maxlen=(messages or 0) * _MOST_SPEAKERS)
+        self._latest: deque[Utterance] = deque(maxlen=max(_TURNS_KEPT, _LONGEST_LAP * (blanks or 0)))
         self.repeats_itself = False
         """Whether the latest message was blank, or had been said before."""
 
@@ -52,11 +52,11 @@ class Talk:
         worth = self._novelty.weigh(message)
         if message.kind == "task":
             worth = Worth.NEW
-            self._task = [Turn(message, worth)]
+            self._task = [Utterance(message, worth)]
         elif worth is Worth.NEARLY_SMALL_TALK and self._has_lapsed():
             worth = Worth.NEW
         self.repeats_itself = worth is Worth.REPEAT or worth is Worth.BLANK
-        turn = Turn(message, worth)
+        turn = Utterance(message, worth)
         self._latest.append(turn)
         if worth is Worth.NEW:
             self._idle.clear()
@@ -70,7 +70,7 @@ class Talk:
         """One unknown word is let pass in a stretch. A second may be an agent that politely gives one-word answers."""
         return any(turn.worth is Worth.NEARLY_SMALL_TALK for turn in self._idle)
 
-    def _idle_stretch(self, latest: Turn) -> Stop | None:
+    def _idle_stretch(self, latest: Utterance) -> Stop | None:
         idle = [turn.message for turn in self._idle]
         limit = self._messages
         if limit is None or len(idle) < limit:
@@ -85,7 +85,7 @@ class Talk:
         details = evidence("nothing_new", pattern, len(idle), (message.index for message in idle))
         return Stop("stall", f"{len(idle)} messages in a row added nothing: {pattern}", details)
 
-    def _fruitless_prods(self, latest: Turn) -> Stop | None:
+    def _fruitless_prods(self, latest: Utterance) -> Stop | None:
         """A speaker's blanks, or its one unchanging message, and hardly any work in the laps between them."""
         prod, is_blank = latest.message, latest.worth is Worth.BLANK
         limit = self._blanks if is_blank else self._prods

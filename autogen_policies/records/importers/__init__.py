@@ -1,6 +1,6 @@
 """Chats out of the files that people already have. Nothing here imports AutoGen."""
 
-from ..textfile import UnreadableFile
+from ...textfile import UnreadableFile
 from .chat import Chat, Recording
 from .detect import read_chats
 

@@ -9,7 +9,7 @@ from typing import Any
 
 from ...core.text import shorten
 from ...core.usage import Amount, Charge
-from ...spend.prices import PriceList
+from ...meter.prices import PriceList
 
 MessageDict = dict[str, Any]
 

@@ -9,7 +9,7 @@ from typing import Any
 from ...core.reader import tool_calls
 from ...core.text import text_of
 from ...core.usage import Amount, Charge
-from ...spend.tokens import rough_counter
+from ...meter.tokens import rough_counter
 from .chat import Chat, MessageDict, amount_of, billed_chat, dollars, mapping, mappings, string, tool_results
 
 Fingerprint = tuple[object, ...]

@@ -8,7 +8,7 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any
 
-from ..textfile import MAX_LINE_BYTES, FilePath, Progress, parse_json
+from ...textfile import MAX_LINE_BYTES, FilePath, Progress, parse_json
 from .chat import string
 
 SIGNATURE = b"SQLite format 3\0"

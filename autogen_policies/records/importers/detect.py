@@ -9,8 +9,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from itertools import islice
 
-from .. import run_log
-from ..textfile import MAX_FILE_BYTES, FilePath, Progress, UnreadableFile, read_bytes, read_lines, read_text
+from ...fleet import run_log
+from ...textfile import MAX_FILE_BYTES, FilePath, Progress, UnreadableFile, read_bytes, read_lines, read_text
 from .agentchat_prints import read_agentchat_prints
 from .chat import Problems, Recording
 from .database import SIGNATURE, opened

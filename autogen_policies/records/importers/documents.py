@@ -6,7 +6,7 @@ import json
 import re
 from typing import Any
 
-from ..textfile import check_depth, parse_json
+from ...textfile import check_depth, parse_json
 from .chat import Problems
 from .python_repr import parse_repr
 

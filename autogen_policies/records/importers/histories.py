@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from typing import Any
 
-from ..textfile import parse_json
+from ...textfile import parse_json
 from .chat import Chat, MessageDict, Problems, Recording, amount_of, string
 from .task_result import is_agentchat_message, read_task_result
 

@@ -7,7 +7,7 @@ from contextlib import suppress
 from itertools import groupby
 from typing import Any
 
-from ..textfile import cleaned
+from ...textfile import cleaned
 from .agentchat_prints import read_agentchat_prints
 from .chat import Chat, Problems, Recording, joined, mapping, mappings, string
 from .documents import is_printed_python, parse_document

@@ -7,8 +7,8 @@ from dataclasses import replace
 from typing import Any
 
 from ...core.usage import Amount, Charge
-from ..log_reader import LogReader
-from ..textfile import FilePath, Progress
+from ...fleet.log_reader import LogReader
+from ...textfile import FilePath, Progress
 from .chat import Chat, Problems, Recording, billed_chat, dollars, mappings, string, token_count
 from .histories import tidied
 

@@ -11,7 +11,7 @@ import warnings
 from dataclasses import dataclass, field
 from typing import Any
 
-from ..textfile import MAX_DEPTH
+from ...textfile import MAX_DEPTH
 
 MAX_REPR_CHARS = 4 * 2**20
 

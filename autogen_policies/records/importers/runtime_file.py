@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping
 from itertools import chain, pairwise
 from typing import Any
 
-from ..textfile import parse_json
+from ...textfile import parse_json
 from .chat import Chat, Problems, Recording, joined, mapping, string
 from .completions import completion_of
 from .documents import bad_line

@@ -8,7 +8,7 @@ from typing import Any
 
 from ...core.text import shorten
 from ...core.usage import Charge
-from ..textfile import parse_json
+from ...textfile import parse_json
 from .agentchat_messages import from_agentchat
 from .chat import Chat, MessageDict, Problems, Recording, amount_of, billed_chat, mapping, mappings, string
 from .completions import spoken

@@ -19,7 +19,7 @@ from ...core.code import exit_code
 from ...core.reader import tool_calls
 from ...core.text import text_of
 from ...core.usage import Charge
-from ..textfile import MAX_DEPTH
+from ...textfile import MAX_DEPTH
 from .chat import Chat, MessageDict, Problems, billed_chat
 
 # The temporary agents of "auto" speaker selection.

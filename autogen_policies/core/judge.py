@@ -1,0 +1,212 @@
+"""The engine: one policy applied to one chat, message by message.
+
+A live guard and `replay` drive the same class. The judge only decides; whoever drives it does the stopping.
+"""
+
+from __future__ import annotations
+
+import logging
+import time
+import uuid
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, Protocol
+
+from .context import Requirements, RunContext
+from .errors import log
+from .message import Message
+from .outcome import Outcome, Status
+from .policy import Policy, as_stop
+from .reader import Reader
+from .stop import Reason, Signal, Stop
+from .stopwatch import Stopwatch
+from .transcript import Transcript
+from .tree import Firing, Leaf, Tree
+from .usage import Meter
+from .verdict import Ruling, Verdict
+
+
+class Reading(Protocol):
+    """What a chat's words amount to. The core knows no language, so `wording` supplies this."""
+
+    def hear(self, message: Message, is_canned: bool) -> None: ...
+
+    def hear_signal(self, message: Message, text: str, word: str) -> None: ...
+
+    def answer(self, given: Any, message: Message | None) -> Any: ...
+
+    def latest_result(self, author: str | None) -> str | None: ...
+
+
+@dataclass(frozen=True)
+class Nudge:
+    """`notice` is for the team's models. With `refuses`, the calls of the message that earned it must not run."""
+
+    reason: Reason
+    notice: str
+    refuses: bool
+
+
+class Judge(Ruling):
+    """The judge of one chat. Feed it with `observe` and `before_turn`; once it has a `verdict`, stop and `finish`."""
+
+    def __init__(
+        self,
+        policy: Policy,
+        *,
+        progress: Reading,
+        meter: Meter,
+        live: bool,
+        runs_code: bool = True,
+        tags: Mapping[str, Any] | None = None,
+        clock: Callable[[], float] | None = None,
+    ) -> None:
+        super().__init__()
+        self.id = uuid.uuid4().hex
+        self.policy = policy
+        self.tags = dict(tags or {})
+        self.meter = meter
+        self.stopwatch = Stopwatch(clock or time.monotonic)
+        self.transcript = Transcript()
+        self.reader = Reader(runs_code=runs_code)
+        self.requirements = Requirements()
+        self.nudges: list[Nudge] = []
+        self.watched: list[Reason] = []
+        self._can_succeed = True
+        self._live = live
+        self._progress = progress
+        self._bare_signal: Message | None = None
+        self._tracing = log.isEnabledFor(logging.DEBUG)
+        self._tree = Tree(policy, self._context_for)
+        self._nested_leaves = [leaf for leaf in self._tree.leaves if leaf.policy.sees_nested_chats]
+        self._turn_leaves = [leaf for leaf in self._tree.leaves if leaf.context.turn_checks]
+        self.watches_turns = bool(self._turn_leaves)
+
+    def observe(self, raw: Mapping[str, Any], cut_short: bool = False, is_canned: bool = False) -> Message:
+        """Take the guarded chat's next message. Once there is a verdict, it is only recorded.
+
+        `is_canned` marks an agent's fixed reply, such as "Please continue", which is nobody's work.
+        """
+        transcript = self.transcript
+        transcript.append(raw)
+        message = self.last = self.reader.read(raw, len(transcript.messages) - 1, cut_short)
+        if self.verdict is None:
+            self._progress.hear(message, is_canned)
+            self._judge(message, self._tree.leaves)
+        transcript.note(message, message is self._bare_signal, is_canned)
+        return message
+
+    def observe_nested(self, raw: Mapping[str, Any], reader: Reader) -> Message:
+        """Take a message of a chat inside the guarded one, which has its own `Reader(nested=True)`."""
+        message = reader.read(raw, self.last.index if self.last else 0)
+        message.chat = reader
+        if self.verdict is None:
+            self._judge(message, self._nested_leaves)
+        return message
+
+    def record(self, raw: Mapping[str, Any]) -> None:
+        """Add a message that counts for nothing: a system message, or the history that a run goes on from."""
+        self.transcript.append(raw)
+
+    def before_turn(self, speaker: str) -> None:
+        """Take the name of the agent that is about to speak. A turn that only runs tools is no handoff."""
+        if self.watches_turns and self.verdict is None and self.last is not None:
+            if self.last.calls and not self.last.calls[0].is_code:
+                return
+            found = [(leaf, check(speaker)) for leaf in self._turn_leaves for check in leaf.context.turn_checks]
+            # Reversed, so that of one policy's checks the first to fire gives the reason.
+            self._decide({leaf: stop for leaf, stop in reversed(found) if stop}, self.last, between_turns=True)
+
+    def rule_out_success(self) -> None:
+        """A budget has cut some reply short, and whatever the team makes of that reply is incomplete."""
+        self._can_succeed = False
+
+    def end(self, status: Status, stop: Stop, *, as_planned: bool = False) -> None:
+        """The chat is over, and no policy ended it. `as_planned` says that the team was built to end this way."""
+        if as_planned and self.verdict is None and self.last is not None and not self.reader.unanswered:
+            found = {leaf: finding for leaf in self._tree.leaves if (finding := leaf.policy.at_planned_end)}
+            found = {leaf: replace(finding, details={"ending": stop.code}) for leaf, finding in found.items()}
+            self._decide(found, self.last, between_turns=True)
+        self.halt(status, stop)
+
+    def reopen(self) -> None:
+        """Withdraw the verdict, as when a person answers a success with feedback."""
+        self.verdict = None
+        self._tree.forget_successes()
+
+    def finish(self, wrap_up: str | None = None, job_id: str | None = None) -> Outcome:
+        """The outcome. The run must have a verdict; `halt` gives it one."""
+        assert self.verdict is not None
+        return Outcome(
+            status=self.verdict.status,
+            reason=self.verdict.reason,
+            partial=wrap_up or self.transcript.last_substance(),
+            messages=self.transcript.messages,
+            watched=tuple(self.watched),
+            nudges=tuple(nudge.reason for nudge in self.nudges),
+            policy=self.policy,
+            run_id=self.id,
+            turns=self.transcript.turns,
+            seconds=self.stopwatch.wall_time(),
+            tags=self.tags,
+            job_id=job_id,
+            _answer=self.verdict.answer,
+            _charges=partial(tuple, self.meter.charges()) if self._live else self.meter.charges,
+        )
+
+    def _context_for(self, policy: Policy, decides: bool) -> RunContext:
+        return RunContext(policy, self.requirements, self.meter, self.stopwatch.elapsed, self.tags, self._live, decides)
+
+    def _judge(self, message: Message, leaves: list[Leaf]) -> None:
+        found = {}
+        for leaf in leaves:
+            if (stop := leaf.check(message)) is not None:
+                found[leaf] = stop
+        if found:
+            self._decide(found, message)
+        if self._tracing:
+            said = (f"{leaf.policy!r}: {found[leaf].code if leaf in found else 'go on'}" for leaf in leaves)
+            where = "nested in message" if message.nested else "message"
+            log.debug("%s %d from %r: %s", where, message.index, message.speaker, "; ".join(said))
+
+    def _decide(self, found: Mapping[Leaf, Stop], message: Message, between_turns: bool = False) -> None:
+        for leaf, stop in found.items():
+            as_stop(stop, leaf.policy)
+            if isinstance(stop.answer, Signal):
+                self._progress.hear_signal(message, stop.answer.text, stop.answer.word)
+                self._bare_signal = None if stop.answer.text else message
+        fired = {}
+        for leaf, stop in found.items():
+            if not leaf.policy.is_success:
+                fired[leaf] = Firing(stop, is_success=False)
+            elif not message.cut_short and self._can_succeed:
+                answer = self._progress.answer(stop.answer, None if between_turns else message)
+                fired[leaf] = Firing(replace(stop, answer=answer), is_success=True, author=leaf.author)
+        firing = self._tree.weigh(fired)
+        self.watched += map(self.reason_for, self._tree.watched)
+        self._tree.watched.clear()
+        if firing:
+            self.give(self._verdict_on(firing))
+        else:
+            self.nudges += (self._nudge(stop, text) for stop, text in self._tree.nudges)
+        self._tree.nudges.clear()
+
+    def _verdict_on(self, firing: Firing) -> Verdict:
+        stop, answer = firing.stop, firing.stop.answer
+        if not firing.is_success:
+            return Verdict("fuse", self.reason_for(stop))
+        if firing.author is not None or answer is None:  # Under `&`, a result may have come since it fired.
+            answer = self._progress.latest_result(firing.author)
+        if answer is not None:
+            return Verdict("success", self.reason_for(stop), answer)
+        lack = "nobody had given an answer" if firing.author is None else f"{firing.author} had given no answer"
+        details = {**stop.details, "fired": stop.code}
+        unanswered = replace(stop, code="no_answer", sentence=f"{stop.sentence}, but {lack}", details=details)
+        return Verdict("ended", self.reason_for(unanswered))
+
+    def _nudge(self, stop: Stop, text: str | None) -> Nudge:
+        advice = text or "Do not repeat it. Say what you know so far, make a new plan, and try a different approach."
+        return Nudge(
+            self.reason_for(stop), f"This chat is not making progress: {stop.sentence}. {advice}", stop.refuses
+        )

@@ -1,0 +1,163 @@
+"""One line of a run log, decoded and checked. docs/formats.md describes the fields."""
+
+from __future__ import annotations
+
+import json
+import re
+from datetime import datetime, timezone
+from typing import Annotated, Any, Literal, TypeVar
+
+import msgspec
+
+from ..core.outcome import Status
+from ..textfile import MAX_DEPTH, check_depth, parse_json
+from .run_log import FORMAT, VERSION, timestamp
+
+LARGEST_FIGURE = 1e18
+CAUSE_DETAILS = frozenset({"tool", "tools", "type"})
+"""The details of a reason that can name a tool or an exception."""
+
+Figure = Annotated[float, msgspec.Meta(ge=0, lt=LARGEST_FIGURE)]
+_Shape = TypeVar("_Shape")
+
+_LATEST_TIME = datetime(9999, 1, 1, tzinfo=timezone.utc).timestamp()
+# The two ways in which msgspec's errors end: "missing required field `turns`" and "at `$.watched[0].code`".
+_FIELD_AT_FAULT = re.compile(r"(\w+)(?:\[[\d.]+\])*`$")
+
+
+class LoggedReason(msgspec.Struct, gc=False):
+    """A `Reason` as it is logged. Its sentence is there only if messages were logged."""
+
+    code: str
+    index: Figure = 0
+    speaker: str | None = None
+    sentence: str | None = None
+    details: dict[str, Any] = {}
+
+    def tools(self) -> list[str]:
+        """The tools that it names. A user's own policy may keep anything under these keys."""
+        named = self.details.get("tools") or self.details.get("tool")
+        return [tool for tool in (named if isinstance(named, list) else [named]) if tool and isinstance(tool, str)]
+
+    def exception(self) -> str | None:
+        kind = self.details.get("type")
+        return kind if self.code == "exception" and isinstance(kind, str) else None
+
+
+class LoggedUsage(msgspec.Struct, gc=False, kw_only=True):
+    """The totals of a `Usage`."""
+
+    usd: Figure | None = None
+    tokens: Figure
+    prompt_tokens: Figure
+    completion_tokens: Figure
+    calls: Figure
+    estimated: bool = False
+
+
+class RunFields(msgspec.Struct, gc=False, kw_only=True):
+    """The fields that select, sort and add up runs. The rest of a line, such as its messages, is passed over."""
+
+    format: Literal["autogen_policies.run"]
+    version: Annotated[float, msgspec.Meta(ge=1, le=VERSION)]  # A tool such as pandas may save 1 as 1.0.
+    time: str
+    run_id: str = ""
+    job_id: str | None = None
+    nested_in: tuple[str, ...] | None = None
+    """The ids of the runs around it, from the inside out. Each of those was charged for this one's calls too."""
+    status: Status
+    reason: LoggedReason
+    watched: list[LoggedReason]
+    nudges: list[LoggedReason]
+    usage: LoggedUsage
+    turns: Figure
+    message_count: Figure
+    seconds: Figure
+    largest_prompt_tokens: Figure = 0
+    tags: dict[str, Any]
+    policy: msgspec.Raw
+    """Left as JSON, since most runs share theirs with many others."""
+
+    def tag(self, name: str) -> str | None:
+        """A tag's value as one would type it. The job's id passes for a tag, unless a real one has its name."""
+        value = self.tags.get(name, self.job_id if name == "job_id" else None)
+        if value is None or isinstance(value, str):
+            return value
+        return json.dumps(value, sort_keys=True, ensure_ascii=False)
+
+
+class LoggedRun(msgspec.Struct, gc=False):
+    """A sound line of a log. `ended` is its time in seconds since 1970."""
+
+    fields: RunFields
+    ended: float
+    line: bytes
+
+    @property
+    def record(self) -> dict[str, Any]:
+        """The whole line, parsed afresh."""
+        record: dict[str, Any] = json.loads(self.line.decode(errors="replace"), parse_constant=str)
+        return record
+
+
+_decode = msgspec.json.Decoder(RunFields).decode
+
+
+def parse_run(line: bytes) -> LoggedRun:
+    """Raises ValueError, with a cause that quotes nothing from the line."""
+    # Few lines have enough brackets to be too deep, and `replace` finds them several times faster than `count`.
+    if len(line) - len(line.replace(b"{", b"").replace(b"[", b"")) > MAX_DEPTH:
+        check_depth(line.decode(errors="replace"))
+    try:
+        fields = _decode(line)
+    except (msgspec.DecodeError, UnicodeError):
+        # The standard parser tells a torn line from a foreign one, and reads the lone surrogates that a tag may hold.
+        record = _record_of(line.decode(errors="replace").rstrip())
+        fields = converted({**record, "policy": msgspec.Raw(json.dumps(record.get("policy")))}, RunFields)
+    if not bytes(fields.policy).startswith(b"{"):
+        raise ValueError(_not_valid("policy"))
+    try:
+        return LoggedRun(fields, parse_time(fields.time), line)
+    except ValueError:
+        raise ValueError(_not_valid("time")) from None
+
+
+def converted(record: dict[str, Any], shape: type[_Shape], *, strict: bool = True) -> _Shape:
+    """`record` as `shape`, or a ValueError that names the field at fault."""
+    try:
+        return msgspec.convert(record, shape, strict=strict)
+    except (msgspec.ValidationError, UnicodeError) as error:
+        field = _FIELD_AT_FAULT.search(str(error))
+        raise ValueError(_not_valid(field[1] if field else "text")) from None
+
+
+def parse_time(text: str) -> float:
+    """An ISO 8601 date or time as seconds since 1970. With no offset, it is in UTC."""
+    moment = datetime.fromisoformat(text.replace("Z", "+00:00"))
+    seconds = (moment if moment.tzinfo else moment.replace(tzinfo=timezone.utc)).timestamp()
+    if not 0 <= seconds < _LATEST_TIME:
+        raise ValueError(f"{text} is out of range")
+    return seconds
+
+
+def time_text(seconds: float) -> str:
+    """The reverse of `parse_time`, as the log spells it."""
+    return timestamp(datetime.fromtimestamp(seconds, timezone.utc))
+
+
+def _record_of(line: str) -> dict[str, Any]:
+    try:
+        record = parse_json(line)
+    except ValueError:
+        opening = f'{{"format":"{FORMAT}"'
+        is_ours = opening.startswith(line.strip("\0 ")[: len(opening)].replace(" ", "")) and line.strip() != "{"
+        raise ValueError("torn, as when a writer dies in the middle of a line" if is_ours else "not JSON") from None
+    if type(record) is not dict or record.get("format") != FORMAT:
+        raise ValueError("JSON, but not a run")
+    if type(record.get("version")) is int and record["version"] > VERSION:
+        raise ValueError(f"a format version newer than this release reads ({VERSION}); upgrade autogen_policies")
+    return record
+
+
+def _not_valid(field: str) -> str:
+    return f"a run whose {field} is missing or not valid"

@@ -1,0 +1,228 @@
+"""One run's access to a shared budget: size a call to what is left, wait for room, hold it, and settle."""
+
+from __future__ import annotations
+
+import math
+import time
+import uuid
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from decimal import Decimal
+from functools import partial
+
+from ..core.limits import Hold, Quote, SpendLimit
+from ..core.stop import Stop
+from ..core.text import shorten
+from ..core.usage import Amount
+from ..meter.allowance import Limits, affordable_output, budget_stop, in_units
+from . import keeper
+from .entries import NANO, WHOLE_STORE, Account, Balance, Cap, Denial, Grant, Lease, Per, Tally
+from .high_water import HighWater
+from .interface import PLACE_SECONDS, Ledger, StoreUnavailable, with_retries
+
+PATIENCE_SECONDS = 30.0
+"""How long a call waits while nothing is settled on its key. It outlasts a dead worker's lease."""
+
+
+class SharedAllowance:
+    """A `SpendLimit` kept in a ledger."""
+
+    limits_output = True
+
+    def __init__(self, ledger: Ledger, key: str, per: Per, limits: Limits, max_output: int | None) -> None:
+        self.ledger, self.key, self.per = ledger, key, per
+        self.max_output = max_output
+        self.limits = dict(limits)
+        self._cut: Stop | None = None
+        self._seen = HighWater(ledger.address)
+
+    @property
+    def needs_price(self) -> bool:
+        return "usd" in self.limits
+
+    def absorb(self, other: SpendLimit) -> bool:
+        """Take over the limits of `other` if it draws on the same account, which would else be charged twice."""
+        if not isinstance(other, SharedAllowance):
+            return False
+        if (self.ledger.address, self.key, self.per) != (other.ledger.address, other.key, other.per):
+            return False
+        self.limits |= {unit: min(limit, self.limits.get(unit, limit)) for unit, limit in other.limits.items()}
+        self.max_output = min(filter(None, (self.max_output, other.max_output)), default=None)
+        self._seen = other._seen  # So a job's later chats know what its earlier ones saw.
+        return True
+
+    def hold(self, quote: Quote, pause: Callable[[float], bool]) -> Hold | Stop:
+        while True:
+            lease = Lease(Account.current(self.key, self.per), uuid.uuid4().hex)
+            try:
+                if result := self._hold_or_withdraw(lease, quote, pause):
+                    return result
+            except BaseException:
+                self._withdraw(lease)
+                raise
+
+    def paused(self) -> Stop | None:
+        try:
+            return _paused_stop(self.key) if with_retries(self.ledger.pauses) & {self.key, WHOLE_STORE} else None
+        except StoreUnavailable as error:
+            return unavailable_stop(self.ledger, error)
+
+    def exhausted(self) -> Stop:
+        return self._cut or self._stop(Account.current(self.key, self.per), next(iter(self.limits)), Tally(), "cut")
+
+    def _hold_or_withdraw(self, lease: Lease, quote: Quote, pause: Callable[[float], bool]) -> _Hold | Stop | None:
+        try:
+            result = self._queue(lease, quote, pause)
+        except StoreUnavailable as error:
+            if not error.lasting:  # The store may have granted the lease and lost only its reply.
+                keeper.owe(self.ledger, lease, Tally())
+            return unavailable_stop(self.ledger, error)
+        if not isinstance(result, _Hold):
+            self._withdraw(lease)
+        return result
+
+    def _queue(self, lease: Lease, quote: Quote, pause: Callable[[float], bool]) -> _Hold | Stop | None:
+        """Ask until the call is held or refused. None when a new period begins first."""
+        # Most calls fit whole, so the first request assumes an empty account and saves a read.
+        balance = Balance()
+        output, unit = self._fit(quote, Tally())
+        if output is None:
+            balance = with_retries(partial(self.ledger.balance, lease.account), pause)
+        moved_at = time.monotonic()
+        while output is not None:
+            amount = Tally.of(quote.amount(output))
+            answer = self._ask(lease, amount, quote.reserve, pause)
+            if self._seen.loss:
+                return unavailable_stop(self.ledger, self._seen.loss)
+            if isinstance(answer, Grant):
+                hold = _Hold(self, lease, output, amount, unit, answer.settled, balance.expired)
+                keeper.keep_alive(self.ledger, lease, amount, hold)
+                return hold
+            if answer.is_paused:
+                return _paused_stop(self.key)
+            if answer.balance.spent != balance.spent:
+                moved_at = time.monotonic()
+            balance, idle, asked = answer.balance, time.monotonic() - moved_at, output
+            # Calls in flight mostly settle for far less than they hold, so waiting beats cutting this one short.
+            taken = balance.spent if idle < PATIENCE_SECONDS else Tally.sum((balance.spent, balance.held))
+            output, unit = self._fit(quote, taken)
+            must_wait = output is not None and (output == asked or answer.ahead)
+            if must_wait and not pause(_pause_seconds(answer.ahead, idle)):
+                break
+            if Account.current(self.key, self.per) != lease.account:
+                return None
+        return self._refusal(lease.account, quote, unit, balance)
+
+    def _ask(self, lease: Lease, amount: Tally, reserve: Amount, pause: Callable[[float], bool]) -> Grant | Denial:
+        # The same share of the reserve as `affordable_output` sets aside.
+        kept = {unit: min(getattr(reserve, unit) or 0, Decimal(limit) / 2) for unit, limit in self.limits.items()}
+        limit = cap_of(self.limits)
+        room = cap_of({unit: self.limits[unit] - kept[unit] for unit in kept}) if any(kept.values()) else limit
+        ask = partial(self.ledger.hold, lease, amount, limit=limit, room=room, seconds=keeper.LEASE_SECONDS)
+        # Read first: other threads may raise the mark past this answer while it is on its way.
+        mark = self._seen.mark(lease.account)
+        answer = with_retries(ask, pause)
+        self._seen.compare(lease.account, mark, answer.settled if isinstance(answer, Grant) else answer.balance.settled)
+        return answer
+
+    def _withdraw(self, lease: Lease) -> None:
+        """Give up the lease, or its place in the line."""
+        keeper.owe(self.ledger, lease, Tally())
+        with suppress(StoreUnavailable):
+            keeper.pay(lease)
+
+    def _settle(self, hold: _Hold, spent: Amount) -> Stop | None:
+        try:
+            self._owe(hold, spent)
+            if not with_retries(partial(keeper.pay, hold.lease)):
+                self._seen.note_loss(hold.lease.account)
+        except StoreUnavailable as error:
+            return unavailable_stop(self.ledger, error)
+        except BaseException:
+            self._owe(hold, spent)
+            with suppress(StoreUnavailable):
+                keeper.pay(hold.lease)
+            raise
+        if hold.charge:
+            self._seen.raise_to(hold.lease.account, Tally.sum((hold.settled_before, hold.charge)))
+        return unavailable_stop(self.ledger, self._seen.loss) if self._seen.loss else None
+
+    def _owe(self, hold: _Hold, spent: Amount) -> None:
+        if not keeper.is_open(hold.lease):
+            return  # This is a repeat, or a forked child.
+        charge = Tally.of(spent)
+        if charge.unpriced_calls and not hold.amount.unpriced_calls:
+            charge = charge._replace(nano_usd=hold.amount.nano_usd, unpriced_calls=0)
+        if hold.limited_by:
+            total = Tally.sum((hold.settled_before, hold.expired_before, charge))
+            self._cut = self._stop(hold.lease.account, hold.limited_by, total, "cut")
+        hold.charge = charge
+        keeper.owe(self.ledger, hold.lease, charge)
+
+    def _fit(self, quote: Quote, taken: Tally) -> tuple[int | None, str | None]:
+        """The highest output limit that fits beside `taken`, if any does, and the unit that lowered it."""
+        output, tightest = quote.most_output, None
+        for unit, limit in self.limits.items():
+            fits = affordable_output(quote, unit, limit, getattr(taken, unit))
+            if fits is None:
+                return None, unit
+            if fits < output:
+                output, tightest = fits, unit
+        return output, tightest
+
+    def _refusal(self, account: Account, quote: Quote, unit: str | None, balance: Balance) -> Stop:
+        unit = unit or next(iter(self.limits))
+        stop = self._stop(account, unit, balance.spent, "refused")
+        held = getattr(balance.held, unit)
+        blocked = held and self._fit(quote, balance.spent)[0] is not None
+        return replace(
+            stop,
+            sentence=stop.sentence + (f", of which other calls still hold {in_units(unit, held)}" if blocked else ""),
+            details={**stop.details, "held": float(held) if unit == "usd" else held},
+        )
+
+    def _stop(self, account: Account, unit: str, spent: Tally, event: str) -> Stop:
+        return shared_stop(account, unit, self.limits[unit], getattr(spent, unit), event)
+
+
+@dataclass
+class _Hold:
+    """A `Hold` on a lease. Settling it again only finishes the first settlement."""
+
+    allowance: SharedAllowance
+    lease: Lease
+    output_tokens: int
+    amount: Tally
+    limited_by: str | None
+    settled_before: Tally
+    expired_before: Tally
+    charge: Tally | None = None
+
+    def settle(self, spent: Amount) -> Stop | None:
+        return self.allowance._settle(self, spent)
+
+
+def shared_stop(account: Account, unit: str, limit: int | Decimal, used: int | Decimal, event: str) -> Stop:
+    stop = budget_stop(unit, limit, used, event, code="shared_budget")
+    sentence = f'{stop.sentence}{f" per {account.per}" if account.per else ""} on key "{shorten(account.key)}"'
+    return replace(stop, sentence=sentence, details={**stop.details, "key": account.key, "period": account.period})
+
+
+def unavailable_stop(ledger: Ledger, error: StoreUnavailable) -> Stop:
+    return Stop("store_unavailable", str(error), {"store": ledger.address.shown})
+
+
+def _paused_stop(key: str) -> Stop:
+    return Stop("paused", f'spending on key "{shorten(key)}" is paused', {"key": key})
+
+
+def _pause_seconds(ahead: int, idle: float) -> float:
+    """Only the front of a moving line asks often, so that a long line does not swamp the store."""
+    return min(0.005 + 0.02 * ahead + min(idle / 20, 0.25), PLACE_SECONDS / 3)
+
+
+def cap_of(limits: Limits) -> Cap:
+    """Rounded up as amounts are, so that whatever `affordable_output` allows, the ledger admits."""
+    usd, tokens = limits.get("usd"), limits.get("tokens")
+    return Cap(None if usd is None else math.ceil(usd * NANO), None if tokens is None else math.floor(tokens))

@@ -1,0 +1,1 @@
+"""All that reads the language of a chat."""
