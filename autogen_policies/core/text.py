@@ -1,10 +1,11 @@
-"""Plain text out of message content."""
+"""Plain text out of message content, and the way that counts and money are written."""
 
 from __future__ import annotations
 
 import json
 import re
 from collections.abc import Mapping
+from decimal import Decimal
 
 # A tag that closes a quotation or a code span is being talked about.
 _REASONING_TAG = re.compile(r"<(/?)(?:think|thinking|reasoning)>(?!(?:`(?!`)|[\"'][\s.,)]))", re.IGNORECASE)
@@ -66,6 +67,13 @@ def shorten(text: str, width: int = 80) -> str:
 
 def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}" + ("" if number == 1 else "s")
+
+
+def dollars(usd: float | Decimal) -> str:
+    """To the cent, or to three significant digits where cents would show fewer: $1,234.50, $0.02, $0.0196."""
+    exact = Decimal(str(usd))
+    whole, _, fraction = f"{abs(exact):,.{max(2, 2 - exact.adjusted())}f}".partition(".")
+    return f"{'-' * (exact < 0)}${whole}.{fraction.rstrip('0'):0<2}"
 
 
 def _is_part(part: object) -> bool:
