@@ -1,4 +1,4 @@
-"""The `autogen-policies` command. Each subcommand is the attribute NAME of the module NAME, imported when needed."""
+"""The `autogen-policies` command. A subcommand is imported only when it is needed."""
 
 from __future__ import annotations
 
@@ -8,7 +8,20 @@ import click
 
 from .terminal import one_line_errors
 
-_COMMANDS = ("demo", "run", "replay", "check", "report", "runs", "show", "suggest", "spend", "pause", "resume")
+# Each command, and the module that defines it.
+_COMMANDS = {
+    "demo": "demo",
+    "run": "run",
+    "replay": "replay",
+    "check": "check",
+    "report": "report",
+    "runs": "runs",
+    "show": "show",
+    "suggest": "suggest",
+    "spend": "spend",
+    "pause": "pause",
+    "resume": "resume",
+}
 
 
 class _Commands(click.Group):
@@ -18,7 +31,8 @@ class _Commands(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in _COMMANDS:
             return None
-        command: click.Command = getattr(importlib.import_module(f"{__name__}.{cmd_name}"), cmd_name)
+        module = importlib.import_module(f"{__name__}.{_COMMANDS[cmd_name]}")
+        command: click.Command = getattr(module, cmd_name)
         return command
 
     def invoke(self, ctx: click.Context) -> object:
