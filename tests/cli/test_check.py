@@ -13,7 +13,7 @@ from autogen_policies import (
     Timeout,
     save_policy,
 )
-from tests.records.logs import cli_json, run_cli, warning_codes
+from tests.fleet.logs import cli_json, run_cli, warning_codes
 
 NO_SUCCESS, NO_FUSE = "no_success_policy", "no_unconditional_fuse"
 

@@ -8,7 +8,7 @@ from autogen import ConversableAgent
 
 from autogen_policies import Guard, Keyword
 from autogen_policies.testing import ScriptedModel, tool_call
-from tests.records.logs import cli_json, group, lines_of, run_cli, write_log
+from tests.fleet.logs import cli_json, group, lines_of, run_cli, write_log
 
 
 def three_deep(model, logs, is_async=False):

@@ -6,7 +6,7 @@ import pytest
 from freezegun import freeze_time
 
 from autogen_policies import Budget, Keyword, MaxTurns, Reason, Timeout
-from tests.records.logs import cli_json, group, lines_of, outcome, resaved_log, run_cli, warning_codes, write_log
+from tests.fleet.logs import cli_json, group, lines_of, outcome, resaved_log, run_cli, warning_codes, write_log
 
 
 def shifts(log, *options):

@@ -3,7 +3,7 @@
 import pytest
 from freezegun import freeze_time
 
-from tests.records.logs import cli_json, lines_of, outcome, run_cli, write_log, write_log_at
+from tests.fleet.logs import cli_json, lines_of, outcome, run_cli, write_log, write_log_at
 
 
 @pytest.fixture

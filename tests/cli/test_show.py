@@ -7,7 +7,7 @@ from dataclasses import replace
 import pytest
 
 from autogen_policies import DoneWhen, Keyword, Loop, MaxMessages, MaxTurns, replay
-from tests.records.logs import cli_json, lines_of, outcome, run_cli, write_log
+from tests.fleet.logs import cli_json, lines_of, outcome, run_cli, write_log
 from tests.views.helpers import Page, chat_of, looping_chat, said
 
 

@@ -14,7 +14,7 @@ from autogen_policies import (
     Timeout,
     load_policy,
 )
-from tests.records.logs import cli_json, outcome, run_cli, warning_codes, write_log
+from tests.fleet.logs import cli_json, outcome, run_cli, warning_codes, write_log
 
 
 def successes(count=200, **fields):

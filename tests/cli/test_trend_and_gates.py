@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from tests.records.logs import cli_json, group, outcome, run_cli, write_log, write_log_at
+from tests.fleet.logs import cli_json, group, outcome, run_cli, write_log, write_log_at
 
 REGRESSION = "--by", "prompt", "--fail-on-regression"
 

@@ -33,7 +33,7 @@ from autogen_policies import (
     save_policy,
 )
 from autogen_policies.policies.policy_data import BUILT_IN
-from tests.records.logs import SAVED_AS, resaved
+from tests.fleet.logs import SAVED_AS, resaved
 
 LEAVES = [
     Keyword(),

@@ -29,7 +29,7 @@ from autogen_policies import (
 from autogen_policies.fleet import append, run_log
 from autogen_policies.fleet.log_reader import LogReader
 from autogen_policies.fleet.run_log import RunLog
-from tests.records.logs import cli_json, lines_of, outcome, run_cli, write_log
+from tests.fleet.logs import cli_json, lines_of, outcome, run_cli, write_log
 
 SECRET = "hunter2"
 
@@ -179,7 +179,7 @@ def test_an_oversized_line_from_an_earlier_release_is_named_and_skipped(log, com
 
 WRITER = """
 import sys, threading
-from tests.records.logs import outcome, write_log
+from tests.fleet.logs import outcome, write_log
 def write(thread):
     runs = (outcome(tags={"id": f"{sys.argv[2]}.{thread}.{n}", "pad": "x" * 70_000}) for n in range(10))
     write_log(sys.argv[1], runs)

@@ -5,7 +5,7 @@ from dataclasses import replace
 import pytest
 
 from autogen_policies import Budget, Keyword, MaxTurns, Reason, replay
-from tests.records.logs import outcome, run_cli, write_log
+from tests.fleet.logs import outcome, run_cli, write_log
 from tests.views.helpers import MARKUP, chat_of, looping_chat, said
 
 

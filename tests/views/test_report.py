@@ -5,7 +5,7 @@ import json
 import pytest
 
 from autogen_policies import Budget, Keyword, MaxTurns, Reason
-from tests.records.logs import group, outcome, run_cli, write_log, write_log_at
+from tests.fleet.logs import group, outcome, run_cli, write_log, write_log_at
 from tests.views.helpers import Page
 
 POLICY = Keyword() | MaxTurns(10) | Budget(usd=50)

@@ -17,7 +17,7 @@ from autogen_policies import (
     Timeout,
     load_policy,
 )
-from tests.records.logs import cli_json, lines_of, outcome, run_cli, write_log
+from tests.fleet.logs import cli_json, lines_of, outcome, run_cli, write_log
 
 FROZEN = Path(__file__).parent / "frozen"
 LOG = FROZEN / "runs-v1.jsonl"

@@ -9,7 +9,7 @@ from autogen import ConversableAgent
 
 from autogen_policies import Guard, Keyword, MaxTurns, load_policy
 from autogen_policies.testing import Fault, ScriptedModel
-from tests.records.logs import cli_json, lines_of, run_cli
+from tests.fleet.logs import cli_json, lines_of, run_cli
 
 SECRET = "hunter2"
 
