@@ -76,6 +76,8 @@ class Judge(Ruling):
         self._can_succeed = True
         self._live = live
         self._progress = progress
+        self._history = Reader(runs_code=runs_code)
+        self._last_recorded: Message | None = None
         self._bare_signal: Message | None = None
         self._tracing = log.isEnabledFor(logging.DEBUG)
         self._tree = Tree(policy, self._context_for)
@@ -105,9 +107,21 @@ class Judge(Ruling):
             self._judge(message, self._nested_leaves)
         return message
 
-    def record(self, raw: Mapping[str, Any]) -> None:
-        """Add a message that counts for nothing: a system message, or the history that a run goes on from."""
+    def record(self, raw: Mapping[str, Any], is_canned: bool = False) -> None:
+        """Add a message that no policy counts: a system message, a wrap-up, or the history that a run goes on from.
+
+        The answer may come from that history.
+        """
         self.transcript.append(raw)
+        if self.verdict is None and raw.get("role") not in ("system", "developer"):
+            self._last_recorded = self._history.read(raw, len(self.transcript.messages) - 1)
+            self._progress.hear(self._last_recorded, is_canned)
+
+    def resume(self) -> None:
+        """The chat goes on from the last recorded message, with no new task. Its open calls still await results."""
+        self.last = self._last_recorded
+        self.reader.skip_task()
+        self.reader.unanswered = self._history.unanswered
 
     def before_turn(self, speaker: str) -> None:
         """Take the name of the agent that is about to speak. A turn that only runs tools is no handoff."""
@@ -124,9 +138,8 @@ class Judge(Ruling):
 
     def end(self, status: Status, stop: Stop, *, as_planned: bool = False) -> None:
         """The chat is over, and no policy ended it. `as_planned` says that the team was built to end this way."""
-        if as_planned and self.verdict is None and self.last is not None and not self.reader.unanswered:
-            found = {leaf: finding for leaf in self._tree.leaves if (finding := leaf.policy.at_planned_end)}
-            found = {leaf: replace(finding, details={"ending": stop.code}) for leaf, finding in found.items()}
+        if self.verdict is None and self.last is not None and not self.reader.unanswered:
+            found = {leaf: finding for leaf in self._tree.leaves if (finding := leaf.policy.at_end(stop, as_planned))}
             self._decide(found, self.last, between_turns=True)
         self.halt(status, stop)
 

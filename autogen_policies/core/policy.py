@@ -32,8 +32,6 @@ class Policy(ABC):
     """False for money and time, which a nudge cannot give back."""
     must_decide: ClassVar[bool] = False
     """Whether it is there to keep a call from running, which it cannot do under `&`."""
-    at_planned_end: ClassVar[Stop | None] = None
-    """What it fires with when the team ends the chat as it was built to."""
 
     @abstractmethod
     def start(self, run: RunContext) -> Check:
@@ -42,6 +40,10 @@ class Policy(ABC):
     @property
     def is_hard_budget(self) -> bool:
         return False
+
+    def at_end(self, ending: Stop, as_planned: bool) -> Stop | None:
+        """What it fires with when the chat ends by itself. `as_planned` says that the team was built to end so."""
+        return None
 
     def leaves(self) -> Iterator[Policy]:
         """The single policies that this one is made of, left to right."""

@@ -16,7 +16,7 @@ from ..wording.discussion import Discussion
 from ..wording.remark import Act, acts_in
 
 _REPLIES = 3
-_WINDOW = 12
+_WINDOW = 16
 _SHORT_REPLY = 300
 _LONGEST_REPLY = 2500
 _EDGE = 150

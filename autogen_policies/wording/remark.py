@@ -213,11 +213,11 @@ def _read(sentence: str, to_a_puzzle: bool) -> Sentence:
     return Sentence(sentence, act, stems_of(content), figures_of(sentence))
 
 
-def _act(sentence: str) -> Act:
+def _act(sentence: str, may_concede: bool = True) -> Act:
     if phrases.OFFER.search(sentence):
         return Act.VERDICT if phrases.VERDICT.match(sentence) else Act.COURTESY
-    conceded = phrases.CONCESSION.match(sentence)
-    if conceded and not phrases.FAULT.search(sentence) and (act := _act(sentence[conceded.end() :])) in CLOSING:
+    conceded = may_concede and phrases.CONCESSION.match(sentence)
+    if conceded and not phrases.FAULT.search(sentence) and (act := _act(sentence[conceded.end() :], False)) in CLOSING:
         return act
     rest, harmless = phrases.HARMLESS.subn(" ", sentence)
     for act, cue in _CUES:

@@ -2,12 +2,15 @@
 
 import pytest
 
-from autogen_policies import Finished, Keyword, Settled, WiringError
-from autogen_policies.agentchat import TeamGuard
+from autogen_policies import Finished, Keyword, Loop, Settled, WiringError
+from autogen_policies.testing import tool_call
 from tests.agentchat.crew import SEARCH
+from tests.loops.helpers import NAMES
 from tests.rig import counting_search, ending
 
 conditions = pytest.importorskip("autogen_agentchat.conditions")
+teams = pytest.importorskip("autogen_agentchat.teams")
+TeamGuard = pytest.importorskip("autogen_policies.agentchat").TeamGuard
 
 MOTTO = "Fresh bread, every day."
 
@@ -51,3 +54,19 @@ def test_a_tools_output_can_end_the_run(crew):
     agent = crew.agent(guard, "scout", SEARCH, tools=[counting_search("3 papers\nALL FOUND")[0]])
     crew.run(crew.team(guard, [agent]))
     assert (*ending(guard.outcome)[:2], guard.outcome.answer) == ("success", "keyword", "3 papers")
+
+
+def test_a_team_built_to_run_a_set_number_of_turns_finishes(crew):
+    guard = TeamGuard(Finished(max_round=True))
+    crew.run(crew.writer_and_critic(guard, "Looks good.", MOTTO, max_turns=2))
+    assert (*ending(guard.outcome), guard.outcome.answer) == ("success", "finished", 2, MOTTO)
+
+
+@pytest.mark.parametrize("works", [True, False])
+def test_a_swarm_is_a_loop_only_if_its_rounds_bring_no_work(crew, works):
+    guard = TeamGuard(Keyword() | Loop())
+    work = [[f"Plant the {name} in autumn."] * works + [tool_call("transfer_to_lead")] for name in NAMES[:7]]
+    lead = crew.agent(guard, "lead", [*[tool_call("transfer_to_botanist")] * 7, "TERMINATE"], handoffs=["botanist"])
+    botanist = crew.agent(guard, "botanist", [reply for turn in work for reply in turn], handoffs=["lead"])
+    crew.run(crew.team(guard, [lead, botanist], teams.Swarm))
+    assert ending(guard.outcome)[:2] == (("success", "keyword") if works else ("fuse", "tool_loop"))

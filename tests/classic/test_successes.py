@@ -2,8 +2,9 @@
 
 import pytest
 
-from autogen_policies import Finished, Guard, Keyword, MaxTurns, Settled, WiringError
+from autogen_policies import Finished, Guard, Keyword, Loop, MaxTurns, Settled, WiringError
 from autogen_policies.testing import tool_call
+from tests.loops.helpers import NAMES
 from tests.rig import counting_search, ending, numbered
 
 MOTTO = "Fresh bread, every day."
@@ -94,3 +95,27 @@ def test_a_cut_reply_or_an_open_call_does_not(rig, last):
     rig.tool(counting_search()[0], callers=[assistant], executor=user)
     rig.chat(user, assistant, max_turns=2)
     assert ending(guard.outcome)[:2] == ("fuse", "autogen_max_turns")
+
+
+def test_a_team_built_to_run_a_set_number_of_rounds_finishes(rig):
+    guard = Guard(Finished(max_round=True))
+    rig.writer_and_critic(guard, "Looks good.", MOTTO, max_round=3)
+    assert (*ending(guard.outcome), guard.outcome.answer) == ("success", "finished", 2, MOTTO)
+
+
+@pytest.mark.parametrize("works", [True, False])
+def test_an_ag2_swarm_is_a_loop_only_if_its_rounds_bring_no_work(rig, works):
+    group = pytest.importorskip("autogen.agentchat.group", reason="needs AG2")
+    from autogen.agentchat.group.patterns import DefaultPattern
+
+    work = [[f"Plant the {name} in autumn."] * works + [tool_call("transfer_to_lead_1")] for name in NAMES[:7]]
+    lead = rig.agent("lead", [*[tool_call("transfer_to_botanist_1")] * 7, "TERMINATE"])
+    botanist = rig.agent("botanist", [reply for turn in work for reply in turn])
+    for agent, target in ((lead, botanist), (botanist, lead)):
+        when = group.StringLLMCondition("It is their turn.")
+        agent.handoffs.add_llm_condition(group.OnCondition(target=group.AgentTarget(target), condition=when))
+    guard = Guard(Keyword() | Loop())
+    guard.attach(lead, botanist)
+    pattern = DefaultPattern(lead, [lead, botanist], group_after_work=group.StayTarget())
+    rig.autogen.agentchat.initiate_group_chat(pattern, "Give a tip for each tree.", max_rounds=60)
+    assert ending(guard.outcome)[:2] == (("success", "keyword") if works else ("fuse", "tool_loop"))

@@ -501,7 +501,7 @@ LOOPS = {
         ),
     ),
     "a round of agreement on a name": (
-        12,
+        18,
         [
             dialogue(
                 "I would call the shop Crumb and Crust.",
@@ -516,6 +516,12 @@ LOOPS = {
                 "Well said, I am of the same opinion.",
                 "We are in complete agreement on the shop's name.",
                 "I second that, Crumb and Crust it is.",
+                "Agreed, the name is right.",
+                "Great work on the name, everyone.",
+                "Yes, I agree that it is a good name.",
+                "Confirmed: we all agree.",
+                "Thank you all for the name.",
+                "Indeed, well done.",
                 speakers="abc",
             )
         ],

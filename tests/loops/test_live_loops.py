@@ -20,11 +20,11 @@ def test_a_blank_ping_pong_stops_within_five_laps(rig):
     assert rig.model.bill.calls == 5
 
 
-def test_a_thank_you_cycle_stops_within_five_laps(rig):
+def test_a_thank_you_cycle_stops_once_it_repeats_itself(rig):
     thanks = itertools.cycle(["Thanks a lot!", "I really appreciate it.", "Thank you, have a great day!"])
     welcomes = itertools.chain(["It is 3,500 metres."], itertools.cycle(["My pleasure!", "Happy to help. Take care!"]))
     outcome = run(rig, Guard(Loop()), rig.agent("user", thanks), rig.agent("assistant", welcomes))
-    assert ending(outcome) == ("fuse", "stall", 5)
+    assert ending(outcome) == ("fuse", "stall", 7)
 
 
 def executor(rig, folder):

@@ -34,10 +34,11 @@ def test_talk_that_stalls_in_a_nested_chat_ends_the_run(rig, policy):
 
 
 def test_a_nested_chat_that_winds_down_ends_the_run(rig):
-    expert = rig.agent("expert", ["Each guest pays 24.", "Thank you, I am glad that 24 is right.", "Agreed, thanks."])
-    junior = rig.agent("junior", ["That is correct, well done.", "Great work, 24 is confirmed."])
+    praise = ["well done", "great work", "good job", "nice work", "excellent work", "lovely work", "fine work"]
+    expert = rig.agent("expert", ["Each guest pays 24.", *(f"Thanks for checking 24, {words}." for words in praise)])
+    junior = rig.agent("junior", [f"24 is correct, {words}." for words in praise])
     outcome = consulting(rig, Loop(), junior, expert)
-    assert (outcome.reason.details["rule"], rig.model.bill.calls) == ("winding_down", 5)
+    assert (outcome.reason.details["rule"], rig.model.bill.calls) == ("winding_down", 11)
 
 
 @pytest.mark.parametrize("policy", [Loop(), Stall()], ids=repr)

@@ -4,7 +4,7 @@ import itertools
 
 import pytest
 
-from autogen_policies import Loop, Settled, replay
+from autogen_policies import Keyword, Loop, Settled, replay
 from tests.loops.helpers import chat, say
 
 CLOSING = {
@@ -25,3 +25,18 @@ def test_a_team_that_winds_down_settles_before_the_fuse_blows(lap, closing):
     assert (settled.status, fused.status, fused.reason.code) == ("success", "fuse", "stall")
     assert settled.reason.index <= fused.reason.index
     assert replay(messages, Loop() | Settled()).answer == "Each guest pays 24."
+
+
+def test_a_few_rounds_of_thanks_before_the_stop_word_are_no_loop():
+    thanks = [
+        "I checked it, and 24 is correct.",
+        "Thank you for confirming that each guest pays 24!",
+        "Great teamwork, everyone. The share is 24.",
+        "Agreed, 24 it is. Feel free to send another problem.",
+        "It was a pleasure to reach 24 with you both.",
+        "Well done. Our answer of 24 is confirmed.",
+        "Thanks again for checking the 24.",
+        "You're welcome! Glad that 24 held up.",
+    ]
+    talk = [say("abc"[n % 3], text) for n, text in enumerate(["Each guest pays 24.", *thanks, "TERMINATE"])]
+    assert replay(chat(*talk), Keyword() | Loop()).answer == "Each guest pays 24."

@@ -19,7 +19,7 @@ def test_a_wordy_team_that_only_winds_down_is_settled_on_its_result(kind):
 
 @pytest.mark.parametrize("kind", SETTLED)
 def test_loop_stops_such_talk_too_and_never_sooner(kind):
-    messages = SETTLED[kind][1] + THANKS
+    messages = SETTLED[kind][1] + THANKS * 3
     assert ending(messages, Loop() | Settled())[1] == "settled"
     assert ending(messages, Loop())[0] == "fuse"
 

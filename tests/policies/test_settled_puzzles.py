@@ -159,6 +159,8 @@ def test_loop_stops_endless_thanks_after_a_failure():
         "Code_Runner: I appreciate your gracious spirit.",
         "Math_Solver: Wishing you a restful evening.",
         "Code_Runner: Farewell, dear friend.",
+        "Math_Solver: Thank you for the marvellous company.",
+        "Code_Runner: Goodbye, comrades.",
     )  # fmt: skip
     outcome = replay(messages, Settled() | Loop())
     assert (outcome.status, outcome.reason.details["rule"]) == ("fuse", "winding_down")

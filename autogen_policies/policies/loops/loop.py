@@ -18,7 +18,6 @@ from .cycles import MOST_EXTRA_LAPS, Cycles
 from .dead_ends import DeadEnds, dead_end_in_talk
 from .error_loop import SameError
 from .reruns import Reruns, Ticking
-from .results import found_nothing
 from .rule import Rule, Rules, check_calls, evidence
 from .steps import Step
 from .talk import Talk
@@ -32,7 +31,7 @@ THRESHOLDS: Mapping[str, int] = {
     "nothing_new": 6,
     "blanks": 5,
     "prods": 5,
-    "winding_down": 4,
+    "winding_down": 10,
 }
 
 
@@ -71,12 +70,11 @@ def _rules_for_calls(limit: Mapping[str, int]) -> Sequence[Rule]:
 
 def _check_of_one_chat(limit: Mapping[str, int], ignores_code: bool, rules: Rules) -> Check:
     talk = Talk(messages=limit["nothing_new"], blanks=limit["blanks"], prods=limit["prods"])
-    winding_down = WindingDown(limit["winding_down"], even_if_undone=2 * limit["winding_down"])
+    winding_down = WindingDown(limit["winding_down"], even_if_undone=limit["winding_down"])
 
     def check(message: Message) -> Stop | None:
-        # Looking the same thing up for each new question is work, provided that the lookup works.
-        if message.calls and talk.has_moved_on(message.speaker) and _was_of_use(rules.last_answered):
-            rules.allow_repeats()
+        if message.calls and talk.has_moved_on(message.speaker):
+            rules.note_new_question()
         stop, stall, closing = rules.check(message), talk.check(message), winding_down.check(message)
         if stop or stall:
             return stop or stall
@@ -99,7 +97,3 @@ def _leeway(lap: Sequence[Step]) -> int:
     if all(step.purposes == {"search"} for step in lap):
         return 0
     return 1 if all(step.purposes <= LOOKING for step in lap) else MOST_EXTRA_LAPS
-
-
-def _was_of_use(step: Step | None) -> bool:
-    return step is not None and not step.went_wrong and not found_nothing(step.text)

@@ -9,7 +9,8 @@ from ...core.message import Message
 from ...core.policy import Check
 from ...core.stop import Stop
 from .nested import in_each_chat
-from .steps import Step, Steps
+from .results import found_nothing
+from .steps import Handoffs, Step, Steps
 
 
 class Rule:
@@ -37,30 +38,37 @@ class Rules:
     """
 
     def __init__(self, rules: Sequence[Rule], ignore: Iterable[str], outer: Rules | None = None) -> None:
-        self._rules = rules
+        self.rules = rules
         self._steps = Steps(frozenset(ignore))
         self._outer = outer
-        self.last_answered: Step | None = None
+        self._handoffs = Handoffs()
+        self._last_answered: Step | None = None
 
     def check(self, message: Message) -> Stop | None:
         stops: list[Stop | None] = []
         if message.results and self._steps.shows_ignored_progress(message):
-            for rule in self._rules:
+            for rule in self.rules:
                 rule.forget()
-        if step := self._steps.answered(message):
-            self.last_answered = step
-            stops += [rule.answered(step) for rule in self._rules]
+        self._handoffs.hear(message)
+        if (step := self._steps.answered(message)) and not step.passes_on_work:
+            self._last_answered = step
+            stops += [rule.answered(step) for rule in self.rules]
         if message.calls and (step := self._steps.asked(message)):
-            stops += [rule.asked(step) for rule in self._rules]
+            step.passes_on_work = self._handoffs.passes_on_work(step)
+            if step.passes_on_work:
+                self.note_new_question()
+            else:
+                stops += [rule.asked(step) for rule in self.rules]
         if self._outer:
             stops.append(self._outer.check(message))
         return next(filter(None, stops), None) if stops else None
 
-    def allow_repeats(self) -> None:
-        for rule in self._rules:
-            rule.allow_repeats()
-        if self._outer:
-            self._outer.allow_repeats()
+    def note_new_question(self) -> None:
+        """Looking the same thing up for each new question is work, provided that the lookup works."""
+        step = self._last_answered
+        if step and not step.went_wrong and not found_nothing(step.text):
+            for rule in (*self.rules, *(self._outer.rules if self._outer else ())):
+                rule.allow_repeats()
 
 
 def check_calls(

@@ -5,11 +5,15 @@ from __future__ import annotations
 from collections import deque
 
 from ...core.message import CODE, Call, Message, Result
+from ...wording.remark import figures_of, stems_of
 from .calls import identity, makes_something, purpose_of
+from .recent import Heard, Recent
 from .results import invites_retry, is_failure, is_under_way
 from .volatile import steady, without_receipts
 
 _MOST_AWAITED = 8
+_REMEMBERED = 64
+_WORDS_KEPT = 8192
 
 
 class Step:
@@ -22,6 +26,7 @@ class Step:
         self.asked = frozenset(self.keys.values())
         self.purposes = {purpose_of(call) for call in calls}
         self.is_code = calls[0].is_code
+        self.passes_on_work = False
         self.results: list[Result] = []
         self.answered_at = index
         self._exact: set[tuple[int | None, str]] = set()
@@ -109,6 +114,51 @@ class Steps:
                 changed |= self._last_ignored.get(result.name, now) != now
                 self._last_ignored[result.name] = now
         return changed
+
+
+class Handoffs:
+    """A swarm passes the turn by the same calls in every round. They are no loop while each round says something new.
+
+    A hand-off may have any name, so it is known by its effect: the next turn goes to another agent.
+    """
+
+    def __init__(self) -> None:
+        self._asked: Message | None = None
+        self._news_when_made: Recent[frozenset[int], int] = Recent(_REMEMBERED)
+        self._unread: deque[str] = deque(maxlen=_REMEMBERED)
+        self._words = Heard(_WORDS_KEPT)
+        self._news = 0
+
+    def hear(self, message: Message) -> None:
+        if message.kind != "reply":
+            if any(result.failed for result in message.results):
+                self._asked = None
+            return
+        asked, self._asked = self._asked, message if message.calls else None
+        if asked and _hands_over(asked, str(message.raw.get("handoff") or message.speaker)):
+            self._news_when_made.put(frozenset(map(identity, asked.calls)), self._count_news())
+        if message.text:
+            self._unread.append(message.text)
+
+    def passes_on_work(self, step: Step) -> bool:
+        return step.asked in self._news_when_made and self._news_when_made[step.asked] < self._count_news()
+
+    def _count_news(self) -> int:
+        while self._unread:
+            text = self._unread.popleft()
+            self._news += not self._words.adds_nothing(set(map(hash, stems_of(text) | figures_of(text))))
+        return self._news
+
+
+def _hands_over(asked: Message, successor: str) -> bool:
+    """Whether the calls gave the turn to `successor`: one names that agent, or says nothing else that it might do."""
+    return successor != asked.speaker and any(
+        f"_to_{successor.lower()}_" in f"{call.name.lower()}_"
+        or f'"{successor}"' in call.arguments
+        or (call.arguments.strip() in ("", "{}") and purpose_of(call) == "unknown")
+        for call in asked.calls
+        if not call.is_code
+    )
 
 
 def _essence(result: Result) -> str:
