@@ -6,7 +6,9 @@ import importlib
 
 import click
 
-from .terminal import one_line_errors
+from ..views.terminal import inert
+
+json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON instead of text.")
 
 # Each command, and the module that defines it.
 _COMMANDS = {
@@ -16,8 +18,8 @@ _COMMANDS = {
     "check": "check",
     "report": "report",
     "runs": "runs",
-    "show": "show",
-    "suggest": "suggest",
+    "show": "runs",
+    "suggest": "report",
     "spend": "spend",
     "pause": "pause",
     "resume": "resume",
@@ -36,8 +38,21 @@ class _Commands(click.Group):
         return command
 
     def invoke(self, ctx: click.Context) -> object:
-        with one_line_errors():
+        """Turn bad input (ValueError, OSError) into "Error: ..." and exit status 1."""
+        try:
             return super().invoke(ctx)
+        except BrokenPipeError:
+            raise  # click ends quietly, as `| head` expects.
+        except click.ClickException as error:
+            if error.message.isprintable():
+                raise
+            kind = click.UsageError if isinstance(error, click.UsageError) else click.ClickException
+            raise kind(inert(error.format_message())) from error
+        except OSError as error:
+            cause = f"{error.filename}: {error.strerror}" if error.filename and error.strerror else error
+            raise click.ClickException(inert(cause)) from error
+        except ValueError as error:
+            raise click.ClickException(inert(error)) from error
 
 
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})

@@ -11,9 +11,9 @@ from pathlib import Path
 
 import click
 
+from ..fleet.log_reader import Filters, Selection
 from ..fleet.run_line import parse_time, time_text
-from ..fleet.selection import Filters, Selection
-from .terminal import progress
+from ..views.terminal import progress
 
 _UNIT_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 7 * 86_400}
 _AGE = re.compile(r"(\d+(?:\.\d+)?)([smhdw])")

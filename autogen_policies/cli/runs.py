@@ -1,20 +1,22 @@
-"""`autogen-policies runs`: one row for each logged run."""
+"""`autogen-policies runs` and `show`: a list of logged runs, and one of them in full."""
 
 from __future__ import annotations
 
 import heapq
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from itertools import count
+from pathlib import Path
 
 import click
 
 from ..core.text import counted
-from ..fleet.figures import figure, minute, short_ids
-from ..fleet.log_reader import STATUSES
-from ..fleet.run_line import LoggedRun, RunFields, time_text
-from ..fleet.selection import Filters
-from .logs import logs_argument, reading, since_option, until_option, where_option
-from .terminal import clipped, json_option, print_json, print_table, say, warn
+from ..fleet.log_reader import STATUSES, Filters
+from ..fleet.run_line import RunFields, outcome_of_run
+from ..views.outcome import run_page
+from ..views.printout import print_run, print_runs
+from ..views.terminal import print_json, say, warn
+from . import json_option
+from .logs import html_option, logs_argument, reading, save_page, since_option, until_option, where_option
 
 VERSION = 1
 
@@ -63,7 +65,7 @@ def runs(
     if as_json:
         print_json({"version": VERSION, "runs": [run.record for run in listed]})
     elif listed:
-        _print_runs(listed)
+        print_runs(listed)
         if (matches := next(places)) > limit:
             say(f"{limit:,} of {counted(matches, 'run')}; raise --limit for more.")
     if not listed:
@@ -72,24 +74,33 @@ def runs(
         warn(problem, stderr=True)
 
 
-def _print_runs(listed: Sequence[LoggedRun]) -> None:
-    run_ids = short_ids([run.fields.run_id for run in listed])
-    rows = (_row(run_id, run) for run_id, run in zip(run_ids, listed, strict=True))
-    headings = ["run", "ended (UTC)", "status", "reason", "cost", "turns", "seconds", "tags"]
-    print_table(headings, rows, left=(0, 1, 2, 3, 7))
+@click.command()
+@click.argument("run_id")
+@logs_argument
+@html_option
+@json_option
+def show(run_id: str, logs: tuple[str, ...], html: Path | None, as_json: bool) -> None:
+    """Show why one logged run ended, what it cost, and its transcript.
 
+    RUN_ID is any unique start of an id, as `runs` and `report` print them. The transcript needs
+    Guard(log_messages=True).
 
-def _row(run_id: str, run: LoggedRun) -> list[str]:
-    fields, usage = run.fields, run.fields.usage
-    cause = fields.reason.exception() or ", ".join(fields.reason.tools())
-    cost = counted(round(usage.tokens), "token") if usage.usd is None else figure("usd", usage.usd)
-    return [
-        run_id,
-        minute(time_text(run.ended)),
-        fields.status,
-        clipped(fields.reason.code) + (f" ({clipped(cause)})" if cause else ""),
-        "~" * usage.estimated + cost,
-        figure("turns", fields.turns),
-        figure("seconds", fields.seconds),
-        clipped(" ".join(f"{tag}={fields.tag(tag)}" for tag in fields.tags), 100),
-    ]
+    \b
+    Example:
+      autogen-policies show 3f2a9c runs.jsonl
+      autogen-policies show 3f2a9c runs.jsonl --html run.html
+    """
+    if not run_id:
+        raise click.UsageError("RUN_ID is empty; `runs` lists the ids")
+    with reading(logs, Filters()) as selection:
+        run = selection.find(run_id)
+    if html is not None:
+        save_page(html, run_page(outcome_of_run(run)), logs)
+    if as_json:
+        print_json({"version": VERSION, "run": run.record})
+    elif html is None:
+        print_run(outcome_of_run(run))
+    else:
+        say(f"Saved to {html}.")
+    for problem in selection.problems():
+        warn(problem, stderr=True)

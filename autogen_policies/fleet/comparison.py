@@ -1,4 +1,4 @@
-"""Groups of runs beside a baseline group, and which of their differences are more than chance."""
+"""Runs grouped by a tag or by period, and which differences between the groups are more than chance."""
 
 from __future__ import annotations
 
@@ -9,12 +9,15 @@ from typing import Any
 import numpy as np
 
 from .inference import CONFIDENCE, Share, difference_interval, fisher_p, holm, median_interval, split_at_median
-from .run_table import Rows, RunTable
-from .summaries import in_units, rows_by, sample_of, share_data, summary
+from .run_line import time_text
+from .run_table import Rows, RunTable, in_units, rows_by, sample_of, share_data, summary
 
 Test = dict[str, Any]
 
+PERIOD_SECONDS = {"hour": 3600, "day": 86_400, "week": 7 * 86_400}
+
 _MOST_GROUPS = 20
+_MONDAY = 4 * 86_400  # 1970 began on a Thursday.
 
 
 class Group:
@@ -130,3 +133,24 @@ def _direction(test: Test, tests: list[Test]) -> str | None:
     if test["subject"] == "reason" and any(other.get("status") == test["status"] for other in opposite):
         return None
     return "better" if rose == (test["subject"] == "success") else "worse"
+
+
+def trend(table: RunTable, cost: str, every: str) -> dict[str, Any]:
+    """The periods that hold a run, oldest first. They begin at midnight in UTC, and weeks on Monday."""
+    length = PERIOD_SECONDS[every]
+    numbers, places = np.unique((np.asarray(table.times) - _MONDAY) // length, return_inverse=True)
+    starts = (numbers * length + _MONDAY).tolist()
+    rows = rows_by(places, len(starts))
+    periods = [Group(table, own, cost) for own in rows]
+    tests = []
+    if len(periods) > 1:
+        # Against all the earlier runs, so that a fall is still found on its second day.
+        earlier = Group(table, np.concatenate(rows[:-1]), cost)
+        [tests] = compare(earlier, periods[-1:], cost)
+    return {
+        "every": every,
+        "periods": [
+            {"start": time_text(start), **period.to_data()} for start, period in zip(starts, periods, strict=True)
+        ],
+        "tests": tests,
+    }

@@ -8,7 +8,9 @@ from typing import Any, NamedTuple
 
 from ..core.policy import Policy
 from ..policies.policy_data import logged_leaf, to_data
-from .run_line import LARGEST_FIGURE
+
+LARGEST_FIGURE = 1e18
+"""A figure in a log that is this large is taken for damage."""
 
 CAP_SETTINGS = {
     "MaxTurns": {"turns": "n"},

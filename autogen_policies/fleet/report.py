@@ -8,14 +8,12 @@ from typing import Any
 import numpy as np
 
 from ..core.text import counted
-from .comparison import compare_by_tag
+from .comparison import compare_by_tag, trend
 from .inference import CONFIDENCE, Share
 from .log_reader import MEASURES, STATUSES
 from .policy_review import Caution
 from .run_line import time_text
-from .run_table import Causes, Ending, RunTable
-from .summaries import histogram, in_units, rows_by, sample_of, share_data, summary
-from .trend import trend
+from .run_table import Causes, Ending, RunTable, histogram, in_units, rows_by, sample_of, share_data, summary
 
 VERSION = 1
 
@@ -29,7 +27,7 @@ def build_report(table: RunTable, *, baseline: str | None = None, every: str | N
     rows = dict(zip(endings, rows_by(table.ending_ids, len(endings)), strict=True))
     status_ids = np.array([STATUSES.index(ending.status) for ending in endings])[table.ending_ids]
     status_rows = dict(zip(STATUSES, rows_by(status_ids, len(STATUSES)), strict=True))
-    counts = Counter({ending: len(own) for ending, own in rows.items()})
+    counts = table.counts()
     reasons = {
         ending: {
             **ending._asdict(),
@@ -93,7 +91,8 @@ def _causes(causes: Causes) -> dict[str, Any]:
         [{"name": name, "runs": runs} for name, runs in counts.most_common(_MOST_CAUSES)]
         for counts in (causes.tools, causes.exceptions)
     )
-    return {"tools": tools, "exceptions": exceptions, "run_ids": causes.run_ids()}
+    dearest = causes.dearest_runs()
+    return {"tools": tools, "exceptions": exceptions, "run_ids": [run["run_id"] for run in dearest], "dearest": dearest}
 
 
 def _mostly_fuses(counts: Counter[Ending]) -> list[Caution]:

@@ -1,23 +1,33 @@
-"""One line of a run log, decoded and checked. docs/formats.md describes the fields."""
+"""One line of a run log: decoded, checked, and rebuilt as an `Outcome`. docs/formats.md describes the fields."""
 
 from __future__ import annotations
 
 import json
 import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from datetime import datetime, timezone
-from typing import Annotated, Any, Literal, TypeVar
+from decimal import Decimal
+from typing import Annotated, Any, Literal, NoReturn, TypeVar
 
 import msgspec
 
-from ..core.outcome import Status
+from ..core.outcome import Outcome, Status
+from ..core.policy import AnyOf, Policy
+from ..core.sentences import rebuilt_sentence
+from ..core.stop import Reason
+from ..core.text import shorten, text_of
+from ..core.usage import Amount, Charge, Usage
+from ..policies.policy_parser import from_data
 from ..textfile import MAX_DEPTH, check_depth, parse_json
+from .policy_review import LARGEST_FIGURE, alternatives
 from .run_log import FORMAT, VERSION, timestamp
 
-LARGEST_FIGURE = 1e18
 CAUSE_DETAILS = frozenset({"tool", "tools", "type"})
 """The details of a reason that can name a tool or an exception."""
 
 Figure = Annotated[float, msgspec.Meta(ge=0, lt=LARGEST_FIGURE)]
+_Count = Annotated[int, msgspec.Meta(ge=0)]
 _Shape = TypeVar("_Shape")
 
 _LATEST_TIME = datetime(9999, 1, 1, tzinfo=timezone.utc).timestamp()
@@ -161,3 +171,117 @@ def _record_of(line: str) -> dict[str, Any]:
 
 def _not_valid(field: str) -> str:
     return f"a run whose {field} is missing or not valid"
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class LoggedOutcome(Outcome):
+    """An outcome read back from a log. It has its answer, `messages` and `charges` only if they were logged."""
+
+    usage: Usage = field()
+    time: str
+    nested_in: str | None
+    """The id of the run around it."""
+    message_count: int
+    causes: Mapping[str, list[str]]
+    """The tools and the exception that its reason names, under a label for each."""
+    is_truncated: bool
+    lacks_answer: bool
+    """Whether it is a success whose answer was not logged."""
+
+    @property
+    def answer(self) -> Any:
+        if self.lacks_answer:
+            raise ValueError("the log does not hold this run's answer; replay its messages under its policy")
+        return super().answer
+
+    @property
+    def transcript_note(self) -> str | None:
+        if self.is_truncated:
+            return "The run was too large for one line of the log, so its longest texts and lists are cut."
+        if self.message_count and not self.messages:
+            return "The transcript was not logged; Guard(log_messages=True) logs it."
+        return None
+
+
+class _Unsaved(Policy):
+    """Stands for a part of a logged policy that cannot be rebuilt, such as the user's own code."""
+
+    def __init__(self, data: Mapping[str, Any]) -> None:
+        self._text = f"{data.get('type', '')}(...)" + ".watch()" * ("watch" in data)
+
+    def start(self, run: object) -> NoReturn:
+        raise TypeError(f"the log does not hold all of {self!r}, so it cannot run")
+
+    def __repr__(self) -> str:
+        return self._text
+
+
+class _LoggedCharge(msgspec.Struct):
+    """An entry of a line's `charges`."""
+
+    index: _Count
+    agent: str
+    model: str
+    prompt_tokens: _Count
+    completion_tokens: _Count
+    usd: Figure | None
+    estimated: bool
+
+    def to_charge(self) -> Charge:
+        usd = None if self.usd is None else Decimal(str(self.usd))
+        amount = Amount(self.prompt_tokens, self.completion_tokens, 1, usd)
+        return Charge(self.index, self.agent, self.model, amount, self.estimated)
+
+
+class _RestOfLine(msgspec.Struct):
+    """The fields that only one run's view needs."""
+
+    usage: Usage
+    messages: list[dict[str, Any]] = []
+    charges: list[_LoggedCharge] = []
+    truncated: bool = False
+
+
+def outcome_of_run(run: LoggedRun) -> LoggedOutcome:
+    fields, record = run.fields, run.record
+    rest = converted(record, _RestOfLine, strict=False)
+    exception = fields.reason.exception()
+    causes = {"Tool": fields.reason.tools(), "Exception": [exception] if exception else []}
+    return LoggedOutcome(
+        status=fields.status,
+        reason=_reason(fields.reason),
+        partial="",
+        messages=rest.messages,
+        watched=tuple(map(_reason, fields.watched)),
+        nudges=tuple(map(_reason, fields.nudges)),
+        policy=AnyOf(tuple(map(_policy, alternatives(record["policy"])))),
+        run_id=fields.run_id,
+        job_id=fields.job_id,
+        turns=round(fields.turns),
+        seconds=fields.seconds,
+        tags=fields.tags,
+        _answer=record.get("answer"),
+        _charges=lambda: tuple(charge.to_charge() for charge in rest.charges),
+        usage=rest.usage,
+        time=time_text(run.ended),
+        nested_in=next(iter(fields.nested_in or ()), None),
+        message_count=round(fields.message_count),
+        causes={label: names for label, names in causes.items() if names},
+        is_truncated=rest.truncated,
+        lacks_answer=fields.status == "success" and "answer" not in record,
+    )
+
+
+def _reason(logged: LoggedReason) -> Reason:
+    """The sentence of a user's own policy cannot be rebuilt, so its details stand in for it."""
+    details = logged.details
+    pairs = (f"{name}={shorten(text_of(value))}" for name, value in details.items() if value is not None)
+    sentence = logged.sentence or rebuilt_sentence(logged.code, details) or ", ".join(pairs)
+    return Reason(logged.code, round(logged.index), logged.speaker, sentence, details)
+
+
+def _policy(data: Mapping[str, Any]) -> Policy:
+    try:
+        return from_data(data)
+    except ValueError:
+        return _Unsaved(data)

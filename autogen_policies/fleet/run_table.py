@@ -1,4 +1,4 @@
-"""The runs of some logs as columns of numbers: about 100 bytes a run, however long its line was."""
+"""The runs of some logs as columns of numbers, and summaries of those. A run takes about 100 bytes."""
 
 from __future__ import annotations
 
@@ -7,24 +7,27 @@ import json
 import math
 from array import array
 from collections import Counter, defaultdict
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from ..core.text import counted
-from .log_reader import MEASURES
+from .inference import Sample, Share, percentile
+from .log_reader import MEASURES, Selection
 from .policy_review import caps_of
 from .run_line import CAUSE_DETAILS, LoggedRun
-from .selection import Selection
 
 Rows = NDArray[np.intp]
 
 _SPENDING = ("usd", "tokens", "prompt_tokens", "completion_tokens", "calls")
 _DEAREST_RUNS = 3
 _MOST_POLICIES = 1000
+_MOST_BINS = 40
+_FARTHEST_CAP = 5
 
 
 class Ending(NamedTuple):
@@ -38,7 +41,7 @@ class Causes:
 
     tools: Counter[str] = field(default_factory=Counter)
     exceptions: Counter[str] = field(default_factory=Counter)
-    dearest: list[tuple[float, float, float, str]] = field(default_factory=list)
+    dearest: list[tuple[float, float, float, str, float, bool]] = field(default_factory=list)
 
     def add(self, run: LoggedRun) -> None:
         reason, usage = run.fields.reason, run.fields.usage
@@ -48,10 +51,14 @@ class Causes:
             if exception := reason.exception():
                 self.exceptions[exception] += 1
         keep = heapq.heappush if len(self.dearest) < _DEAREST_RUNS else heapq.heappushpop
-        keep(self.dearest, (usage.usd or 0, usage.tokens, run.ended, run.fields.run_id))
+        is_priced = usage.usd is not None
+        keep(self.dearest, (usage.usd or 0, usage.tokens, run.ended, run.fields.run_id, run.fields.turns, is_priced))
 
-    def run_ids(self) -> list[str]:
-        return [run_id for *_, run_id in sorted(self.dearest, reverse=True)]
+    def dearest_runs(self) -> list[dict[str, Any]]:
+        return [
+            {"run_id": run_id, "usd": usd if is_priced else None, "tokens": round(tokens), "turns": round(turns)}
+            for usd, tokens, _, run_id, turns, is_priced in sorted(self.dearest, reverse=True)
+        ]
 
 
 class RunTable:
@@ -93,6 +100,9 @@ class RunTable:
 
     def __len__(self) -> int:
         return len(self.ending_ids)
+
+    def counts(self) -> Counter[Ending]:
+        return Counter(dict(zip(self.endings, np.bincount(self.ending_ids).tolist(), strict=True)))
 
     def addends(self, measure: str, rows: Rows) -> Rows:
         """Those of `rows` to add up. What a nested run spent is in the figure of each run around it already."""
@@ -139,3 +149,59 @@ class RunTable:
             for measure, limit in caps_of(json.loads(policy.decode(errors="replace"))).items():
                 self.caps[measure][limit] += runs
         self._policies.clear()
+
+
+def rows_by(places: ArrayLike, count: int) -> list[Rows]:
+    """For each place below `count`, the rows that have it."""
+    rows = np.argsort(places, kind="stable")
+    return np.split(rows, np.cumsum(np.bincount(places, minlength=count)[:count]))[:count]
+
+
+def sample_of(column: ArrayLike, rows: Rows) -> Sample:
+    values = np.asarray(column)[rows]
+    return np.sort(values[~np.isnan(values)])
+
+
+def in_units(measure: str, value: float) -> float:
+    """Counts are ints, though columns hold them as floats."""
+    return float(value) if measure in ("usd", "seconds") else round(value)
+
+
+def share_data(share: Share) -> dict[str, Any]:
+    return {"runs": share.hits, "share": share.value, "interval": list(share.interval())}
+
+
+def summary(table: RunTable, measure: str, rows: Rows) -> dict[str, Any] | None:
+    """None when no run has a figure, as with usd when no model has a price."""
+    sample = sample_of(table.columns[measure], rows)
+    if not len(sample):
+        return None
+    addends = table.addends(measure, rows)
+    total = each = math.fsum(sample.data)
+    if len(addends) < len(rows):
+        total = math.fsum(sample_of(table.columns[measure], addends).data)
+    ranks = {"min": 0, "p50": 50, "p90": 90, "p99": 99, "max": 100}
+    figures = {name: in_units(measure, percentile(sample, percent)) for name, percent in ranks.items()}
+    return {"runs": len(sample), "total": in_units(measure, total), "mean": each / len(sample), **figures}
+
+
+def histogram(measure: str, by_status: Mapping[str, Sample], p99: float, caps: Iterable[float]) -> dict[str, Any]:
+    """Even bins from 0, each holding its upper edge, so that runs stopped at a cap fall just inside it.
+
+    The bins reach the 99th percentile and any cap near it. `overflow` counts the rest, so that one huge run
+    cannot squeeze all the others into one bar.
+    """
+    top = max([p99, *(cap for cap in caps if cap <= _FARTHEST_CAP * p99)]) or 1
+    width = max(_round_width(top / _MOST_BINS), 1e-9 if measure in ("usd", "seconds") else 1)
+    edges = [in_units(measure, float(f"{width * step:.12g}")) for step in range(math.ceil(top / width) + 1)]
+    counts, overflow = {}, {}
+    for status, sample in by_status.items():
+        ranks = [0, *np.searchsorted(sample, edges[1:], side="right").tolist()]
+        counts[status] = [high - low for low, high in pairwise(ranks)]
+        overflow[status] = len(sample) - ranks[-1]
+    return {"edges": edges, "counts": counts, "overflow": overflow}
+
+
+def _round_width(least: float) -> float:
+    power = 10.0 ** math.floor(math.log10(max(least, 1e-9)))
+    return next(power * step for step in (1, 2, 5, 10) if power * step >= least)

@@ -1,4 +1,4 @@
-"""Limits that leave room for the runs that succeed, and what they would have done to the runs in a log."""
+"""Limits that leave room for the runs that end well, and what they would have done to the runs in a log."""
 
 from __future__ import annotations
 
@@ -18,15 +18,14 @@ from ..policies.policy_parser import from_data
 from .log_reader import MEASURES, STATUSES
 from .policy_review import CAP_SETTINGS, Caution, alternatives, caps_of, own_caps, review
 from .report import input_cautions
-from .run_table import RunTable
-from .summaries import in_units
+from .run_table import Ending, RunTable, in_units
 
 VERSION = 1
 
-_CAP_CODES = frozenset(
-    {"max_turns", "max_messages", "max_tool_calls", "budget", "shared_budget", "timeout"}
-    | {"max_round", "autogen_max_turns", "reply_cap"}
-)
+_AUTOGENS_CAPS = {"max_round", "autogen_max_turns", "reply_cap"}
+_CAP_CODES = {"max_turns", "max_messages", "max_tool_calls", "budget", "shared_budget", "timeout", *_AUTOGENS_CAPS}
+# Some programs always end so, as one that is built to run a set number of rounds. Beside successes, they are no guide.
+_MAY_BE_HEALTHY = {"no_answer", "direct_call", *_AUTOGENS_CAPS}
 # A hard budget holds a call's worst case, and without the model's tokenizer it counts each byte of the prompt as a
 # token. So a run needs room for more than it is billed.
 _BYTES_PER_TOKEN = 5
@@ -41,23 +40,22 @@ def suggest_limits(table: RunTable, *, keep: float = 99, headroom: float = 25) -
     """The log's latest policy with new limits, and the evidence as data. `keep` and `headroom` are percentages."""
     if not 0 < keep < 100 or not 0 <= headroom <= 10_000:
         raise ValueError("keep must lie between 0 and 100, and headroom from 0 to 10,000")
-    is_success = [ending.status == "success" for ending in table.endings]
-    successes = bytes(is_success[ending] for ending in table.ending_ids)
-    count = sum(successes)
-    if not count:
-        raise ValueError(f"no success in {counted(len(table), 'run')} to draw limits from; `report` says why they stop")
+    endings, doubts = _healthy_endings(table)
+    is_healthy = [ending in endings for ending in table.endings]
+    healthy = bytes(is_healthy[ending] for ending in table.ending_ids)
+    count = sum(healthy)
     parts, cautions = _rebuildable_parts(table.latest_policy)
     current = caps_of({"any": parts})
     priced = sum(not math.isnan(usd) for usd in table.columns["usd"])
-    has_prices = priced == len(table) and any(compress(table.columns["usd"], successes))
+    has_prices = priced == len(table) and any(compress(table.columns["usd"], healthy))
     is_hard = all(part.get("hard", True) for part in parts if part.get("type") == "Budget" and own_caps(part))
     wanted = {"turns", "seconds", "usd" if has_prices else "tokens", *current}
-    # With n successes, a new one passes the value of this rank with a chance of at most 1 - keep.
+    # With n healthy runs, a new one passes the value of this rank with a chance of at most 1 - keep.
     rank = math.ceil((count + 1) * Decimal(str(keep)) / 100)
     limits: dict[str, Data] = {}
     for measure in filter(wanted.__contains__, MEASURES):
         needs = _needs(table, measure) if is_hard and measure in _HELD_MEASURES else table.columns[measure]
-        used, needed = (_at_rank(compress(values, successes), rank) for values in (table.columns[measure], needs))
+        used, needed = (_at_rank(compress(values, healthy), rank) for values in (table.columns[measure], needs))
         if needed or measure in ("turns", "seconds"):
             limits[measure] = {
                 "used": in_units(measure, used),
@@ -66,8 +64,8 @@ def suggest_limits(table: RunTable, *, keep: float = 99, headroom: float = 25) -
                 "current": current.get(measure),
             }
     policy = _with_limits(parts, {measure: figures["limit"] for measure, figures in limits.items()})
-    effect, censored = _effect(table, limits)
-    cautions += _too_few(count, rank, keep) + _censoring(censored, count, keep) + review(policy)
+    effect, censored = _effect(table, limits, endings)
+    cautions += doubts + _too_few(count, rank, keep) + _censoring(censored, count, keep) + review(policy)
     if table.in_jobs:
         sentence = "these limits are for one run, but inside a job Budget and Timeout cover all of its runs together"
         cautions.append(Caution("jobs", f"{sentence}; `report --by job_id --json` gives each job's totals"))
@@ -76,7 +74,8 @@ def suggest_limits(table: RunTable, *, keep: float = 99, headroom: float = 25) -
         "files": table.selection.files,
         "where": table.selection.filters.where,
         "runs": len(table),
-        "successes": count,
+        "successes": sum(runs for (status, _), runs in table.counts().items() if status == "success"),
+        "healthy": count,
         "keep": keep,
         "headroom": headroom,
         "limits": limits,
@@ -84,6 +83,19 @@ def suggest_limits(table: RunTable, *, keep: float = 99, headroom: float = 25) -
         **effect,
         "warnings": [caution._asdict() for caution in cautions + input_cautions(table, priced)],
     }
+
+
+def _healthy_endings(table: RunTable) -> tuple[set[Ending], list[Caution]]:
+    """The endings of the runs that the limits must leave room for: successes, and teams that stop by themselves."""
+    finished = {ending for ending in table.endings if ending.status in ("success", "ended")}
+    if sure := {ending for ending in finished if ending.code not in _MAY_BE_HEALTHY}:
+        return sure, []
+    likely = {ending for ending in table.endings if ending.code in _MAY_BE_HEALTHY}
+    if not likely:
+        raise ValueError(f"no success in {counted(len(table), 'run')} to draw limits from; `report` says why they stop")
+    codes = " or ".join(sorted(ending.code for ending in likely))
+    sentence = f"no run succeeded, so the limits come from those that ended as {codes}; check that they did their work"
+    return likely, [Caution("no_successes", sentence)]
 
 
 def _needs(table: RunTable, measure: str) -> Iterator[float]:
@@ -137,7 +149,7 @@ def _limits_whole_run(part: Data) -> bool:
     return not any(map(part.get, ("watch", "nudge", "by", "nested")))
 
 
-def _effect(table: RunTable, limits: Mapping[str, dict[str, Any]]) -> tuple[Data, Counter[str]]:
+def _effect(table: RunTable, limits: Mapping[str, dict[str, Any]], healthy: set[Ending]) -> tuple[Data, Counter[str]]:
     """What the limits would have cut and saved; and, by code, the runs that a cap stopped near or under them."""
     reach = [0.0] * len(table)  # How far each run went, as a multiple of the first limit that it would have met.
     for measure, figures in limits.items():
@@ -146,12 +158,14 @@ def _effect(table: RunTable, limits: Mapping[str, dict[str, Any]]) -> tuple[Data
             figures["runs_over"] += value > limit
             reach[row] = max(reach[row], value / limit)  # In this order, max ignores NaN.
     endings = list(table.endings)
-    cut = dict.fromkeys(STATUSES, 0)
+    cut, healthy_cut = dict.fromkeys(STATUSES, 0), 0
     censored: Counter[str] = Counter()
     for ending, multiple in zip(table.ending_ids, reach, strict=True):
         status, code = endings[ending]
         cut[status] += multiple > 1
-        if status == "fuse" and code in _CAP_CODES and multiple < _CLEAR_OF_SUCCESSES:
+        if endings[ending] in healthy:
+            healthy_cut += multiple > 1
+        elif status == "fuse" and code in _CAP_CODES and multiple < _CLEAR_OF_SUCCESSES:
             censored[code] += 1
     spent, saved = {}, {}
     for measure in _SAVINGS:
@@ -161,7 +175,7 @@ def _effect(table: RunTable, limits: Mapping[str, dict[str, Any]]) -> tuple[Data
         saved[measure] = in_units(measure, math.fsum((values - values / np.maximum(reach, 1)[rows]).data))
     if all(map(math.isnan, table.columns["usd"])):
         del spent["usd"], saved["usd"]
-    return {"cut": cut, "spent": spent, "saved": saved}, censored
+    return {"cut": cut, "healthy_cut": healthy_cut, "spent": spent, "saved": saved}, censored
 
 
 def _too_few(count: int, rank: int, keep: float) -> list[Caution]:
@@ -169,8 +183,8 @@ def _too_few(count: int, rank: int, keep: float) -> list[Caution]:
         return []
     enough = math.ceil(Decimal(str(keep)) / (100 - Decimal(str(keep))))
     sentence = (
-        f"only {counted(count, 'successful run')}, and it takes {enough:,} to keep {keep:g}%. The limits rest on the "
-        f"largest, which 1 new success in {count + 1:,} will exceed before headroom"
+        f"only {counted(count, 'healthy run')}, and it takes {enough:,} to keep {keep:g}%. The limits rest on the "
+        f"largest, which 1 new one in {count + 1:,} will exceed before headroom"
     )
     return [Caution("few_runs", sentence)]
 
@@ -182,6 +196,6 @@ def _censoring(censored: Counter[str], count: int, keep: float) -> list[Caution]
     codes = ", ".join(f"{code} {runs:,}" for code, runs in censored.most_common())
     sentence = (
         f"earlier caps censored the log: they stopped {counted(censored.total(), 'run')} ({codes}) close to where "
-        "others succeeded, so these limits may be too tight. Raise those caps for a while, then suggest again"
+        "others ended well, so these limits may be too tight. Raise those caps for a while, then suggest again"
     )
     return [Caution("censored", sentence)]

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
+from ..core.text import dollars
+from .figures import RANKS, Cell, Gauge, Table
 from .markup import Content, Html, div, element, join, span
 
 
@@ -25,15 +27,39 @@ def tile(label: str, value: str, aside: str | None = None, *below: Content) -> H
     )
 
 
-def table(headings: Sequence[str], rows: Iterable[Iterable[Content]]) -> Html:
-    """The first column is a label, and the others are figures. Where it is narrow, each cell shows its own heading."""
-    head = element("thead", "", element("tr", "", (element("th", "soft", heading) for heading in headings)))
-    cells = (
-        (element("td", "", cell, data_heading=heading) for heading, cell in zip(headings, row, strict=True))
+def table(data: Table) -> Html:
+    """Where it is narrow, each row becomes a block, and each cell shows its own heading."""
+    rows = [list(_cells(data, row)) for row in data.rows]
+    head = element("tr", "", (element("th", f"soft {side}", heading) for heading, side, _ in rows[0]))
+    body = (
+        element("tr", "", (element("td", side, cell, data_heading=heading) for heading, side, cell in row))
         for row in rows
     )
-    body = element("tbody", "", (element("tr", "", row) for row in cells))
-    return div("scroll", element("table", "table", head, body))
+    return div("scroll", element("table", "table", element("thead", "", head), element("tbody", "", body)))
+
+
+def _cells(data: Table, row: Sequence[Cell | str]) -> Iterator[tuple[str, str, Content]]:
+    """Each cell's heading, class and content. The labels share one cell, and a gauge gets one of its own."""
+    cells = [Cell(cell) if isinstance(cell, str) else cell for cell in row]
+    labels = ((span(cell.look, cell.text), cell.note and span("soft", cell.note)) for cell in cells[: data.labels])
+    yield _capitalised(data.headings[data.labels - 1]), "", div("label row", labels)
+    for column, cell in list(enumerate(cells))[data.labels :]:
+        content = span(cell.look, cell.text), cell.note and div("soft", cell.note)
+        yield _capitalised(data.headings[column]), "words" * (column in data.texts), content
+        if cell.gauge:
+            yield "", "", _gauge(cell.gauge)
+
+
+def _capitalised(heading: str) -> str:
+    return heading if heading in RANKS else heading[:1].upper() + heading[1:]
+
+
+def _gauge(gauge: Gauge) -> Html:
+    if gauge.interval is None:
+        return div("gauge", bar([(gauge.colour, gauge.share)]))
+    low, high = gauge.interval
+    interval = div("interval", style=f"left:{low:.2%};width:{high - low:.2%}")
+    return div(f"range {gauge.colour}", interval, div("point", style=f"left:{gauge.share:.2%}"))
 
 
 def ticks(top: float, most: int, *, whole: bool) -> list[float]:
@@ -47,17 +73,11 @@ def ticks(top: float, most: int, *, whole: bool) -> list[float]:
 def compact(measure: str, value: float) -> str:
     """A round value, as short as an axis needs it."""
     if measure == "usd":
-        dollars, _, cents = f"{value:,.9f}".rstrip("0").partition(".")
-        return f"${dollars}.{cents:0<2}" if cents else f"${dollars}"
+        return dollars(value)
     if measure == "percent":
         return f"{value:g}%"
     size, suffix = (1e6, "M") if value >= 1e6 else (1e3, "k") if value >= 1e4 else (1, "")
     return f"{value / size:,g}{suffix}"
-
-
-def limit_text(measure: str, limit: float) -> str:
-    """A limit as it was set: never rounded, and with no idle zeros."""
-    return compact(measure, limit) if measure == "usd" else f"{limit:,.12g}"
 
 
 def levels(measure: str, height: float) -> Html:

@@ -1,14 +1,44 @@
-"""The termination lab: controls for an `Experiment`, over a player."""
+"""The termination lab: a writer and a critic replayed through the real engine, under controls, over a player."""
 
 from __future__ import annotations
 
+from dataclasses import dataclass
+from functools import reduce
+from operator import or_
 from typing import Any, Literal
 
 from ..core.outcome import Outcome
-from .deck import Deck, ipywidgets, wrapping_row
-from .experiment import CUT_OFF, Experiment
+from ..core.policy import Policy
+from ..core.settings import check_count, check_flag
+from ..core.text import counted
+from ..policies.budget import Budget
+from ..policies.counts import MaxTurns
+from ..policies.keyword import Keyword
+from ..records.replay import replay
 from .markup import div, root, span
 from .outcome import banner, policy_line
+from .player import Deck, ipywidgets, wrapping_row
+
+CUT_OFF = 40
+WRITER_TOKENS, CRITIC_TOKENS = 300, 120
+
+_TASK = "Write a product description for a folding bicycle. The critic says APPROVE once it is ready."
+_DRAFTS = (
+    "A bicycle that folds. It is small, light and good for cities.",
+    "Folds in ten seconds, weighs 11 kg and rides like a full-size bike.",
+    "From train seat to bike lane in ten seconds: 11 kg, eight gears, and it fits under your desk.",
+    "Your commute, folded: ten seconds, 11 kg, eight gears.",
+    "Skip the bike rack. It folds in ten seconds and comes inside with you.",
+)
+_FAULTS = (
+    "it gives no figures",
+    "it does not say who it is for",
+    "the sentence runs too long",
+    "it reads like a list",
+    "the weight has gone missing",
+)
+
+Case = Literal["premature stop", "approved", "bounded failure", "runaway", "ignored approval"]
 
 _COLOURS = {
     "approved": "success",
@@ -21,6 +51,108 @@ _CAPS = (2, 4, 6, 8, 10, 12, 16, 20, 30)
 _BUDGETS = (500, 1000, 1500, 2000, 2500, 3000, 4000, 5000, 6000, 8000)
 _NONE = "none"
 """Stands for None in a dropdown, which takes None itself to mean that nothing is chosen."""
+
+
+@dataclass(frozen=True)
+class Trial:
+    """`messages` leaves out the task, so that the last of them is message number `messages`."""
+
+    case: Case
+    title: str
+    lesson: str
+    messages: int
+    tokens: int
+    outcome: Outcome
+
+    def __str__(self) -> str:
+        return f"{self.title} ({self.cost})"
+
+    @property
+    def cost(self) -> str:
+        return f"{counted(self.messages, 'message')}, {counted(self.tokens, 'token')}"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Experiment:
+    """One setting of the lab's controls. `approves_at` counts reviews, and None is never."""
+
+    stop_on_approve: bool = True
+    matching: Literal["signal", "substring"] = "signal"
+    objections_quote: bool = True
+    approves_at: int | None = 3
+    message_cap: int | None = None
+    token_budget: int | None = None
+
+    def __post_init__(self) -> None:
+        for name in ("stop_on_approve", "objections_quote"):
+            check_flag(name, getattr(self, name))
+        for name in ("approves_at", "message_cap", "token_budget"):
+            check_count(name, getattr(self, name))
+        if self.matching not in ("signal", "substring"):
+            raise ValueError(f"matching is {self.matching!r}; pass 'signal' or 'substring'")
+        if self.approves_at is not None and self.approves_at > CUT_OFF // 2:
+            raise ValueError(f"approves_at is {self.approves_at}; there are {CUT_OFF // 2} reviews, and None is never")
+
+    @property
+    def policy(self) -> Policy | None:
+        parts: list[Policy] = []
+        if self.stop_on_approve:
+            parts.append(Keyword("APPROVE", by="critic", mode=self.matching))
+        if self.message_cap is not None:
+            parts.append(MaxTurns(self.message_cap))
+        if self.token_budget is not None:
+            parts.append(Budget(tokens=self.token_budget, hard=False))
+        return reduce(or_, parts) if parts else None
+
+    def messages(self) -> list[dict[str, Any]]:
+        """The whole chat, as it goes if nothing stops it."""
+        chat: list[dict[str, Any]] = [{"role": "user", "name": "user", "content": _TASK}]
+        for number in range(1, CUT_OFF // 2 + 1):
+            chat.append(_reply("writer", f"Draft {number}: {_DRAFTS[(number - 1) % len(_DRAFTS)]}", WRITER_TOKENS))
+            chat.append(_reply("critic", self._review(number), CRITIC_TOKENS))
+        return chat
+
+    def run(self) -> Trial:
+        policy = self.policy
+        outcome = replay(self.messages(), MaxTurns(None) if policy is None else policy)
+        case, title, lesson = self._judge(outcome)
+        return Trial(case, title, lesson + self._overshoot(outcome), outcome.turns, outcome.usage.tokens, outcome)
+
+    def _overshoot(self, outcome: Outcome) -> str:
+        if self.token_budget is None or outcome.usage.tokens <= self.token_budget:
+            return ""
+        tie = " That message also gave the stop word, and a success beats a fuse." * (outcome.status == "success")
+        return f" The budget is checked after each message, so the last one went past {self.token_budget:,}.{tie}"
+
+    def _review(self, number: int) -> str:
+        if self.approves_at is not None and number >= self.approves_at:
+            return "Clear, specific and short. APPROVE" if number == self.approves_at else "Still good. APPROVE"
+        fault = _FAULTS[(number - 1) % len(_FAULTS)]
+        return f"I cannot APPROVE this yet: {fault}." if self.objections_quote else f"Please revise it: {fault}."
+
+    def _judge(self, outcome: Outcome) -> tuple[Case, str, str]:
+        stop = outcome.reason.index
+        approval = None if self.approves_at is None else 2 * self.approves_at
+        if outcome.status == "success" and stop == approval:
+            return "approved", "Approved", "The chat stopped on the critic's approval, and spent nothing after it."
+        if outcome.status == "success":
+            lesson = "An objection held the word APPROVE, so a rejected draft passed for done. Try signal matching."
+            return "premature stop", "Premature stop", lesson
+        if approval is not None and approval <= stop:
+            wasted = outcome.usage.tokens - (WRITER_TOKENS + CRITIC_TOKENS) * approval // 2
+            loss = f"{counted(wasted, 'more token')} bought nothing" if wasted else "good work counts as a failure"
+            lesson = f"No policy was listening for APPROVE, so {loss}."
+            return "ignored approval", f"The approval at message {approval} was ignored", lesson
+        if outcome.status == "fuse":
+            fuse = "token budget" if outcome.reason.code == "budget" else "message cap"
+            why = "the critic was never going to approve" if approval is None else f"approval was due at {approval}"
+            return "bounded failure", "Bounded failure", f"The {fuse} ended the chat with no answer; {why}."
+        lesson = f"Only the lab's cut-off at {CUT_OFF} messages ended it. Add a message cap or a token budget."
+        return "runaway", "Runaway", lesson
+
+
+def _reply(speaker: str, text: str, tokens: int) -> dict[str, Any]:
+    return {"role": "user", "name": speaker, "content": text, "usage": {"completion_tokens": tokens}}
 
 
 class Lab:

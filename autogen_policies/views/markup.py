@@ -5,10 +5,31 @@ from __future__ import annotations
 import html
 import re
 from collections.abc import Iterable
+from importlib.resources import files
 from typing import TypeAlias
 
 # Control characters, the overrides that reverse a line, and lone surrogates, which no file or kernel can encode.
 _UNSHOWABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202d\u202e\ud800-\udfff]")
+
+BASE, CHAT, REPORT = (
+    files(__package__).joinpath(f"{name}.css").read_text(encoding="utf-8") for name in ("base", "chat", "report")
+)
+
+_PAGE = """<!doctype html>
+<html lang="en" class="ap-page">
+<head>
+<meta charset="utf-8">
+<meta name="viewport" content="width=device-width, initial-scale=1">
+<meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'; img-src data:">
+<link rel="icon" href="data:,">
+{title}
+{style}
+</head>
+<body>
+{body}
+</body>
+</html>
+"""
 
 
 class Html(str):
@@ -47,6 +68,14 @@ def root(*content: Content) -> Html:
 
 def stylesheet(*sheets: str) -> Html:
     return Html(f"<style>{''.join(sheets)}</style>")
+
+
+def page(title: str, subtitle: Content, *content: Content) -> str:
+    """A page that stands alone: it follows the reader's theme, and may load and run nothing."""
+    masthead = div("masthead", div("title", title, role="heading", aria_level="1"), div("row", subtitle))
+    return _PAGE.format(
+        title=element("title", "", title), style=stylesheet(BASE, CHAT, REPORT), body=root(masthead, *content)
+    )
 
 
 def _markup(content: Content) -> str:

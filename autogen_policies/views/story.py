@@ -12,9 +12,10 @@ from ..core.reader import Reader
 from ..core.stop import Reason
 from ..core.text import counted
 from ..core.usage import Amount
-from ..fleet.figures import figure
 from ..fleet.policy_review import CAP_SETTINGS, caps_of
+from ..fleet.run_line import LoggedOutcome
 from ..policies.policy_data import logged_leaf, to_data
+from .figures import figure
 
 _AGENT_COLOURS = 6
 _MOST_CHARACTERS = 4000
@@ -89,6 +90,17 @@ class Story:
         """Whoever sets the task is grey, and the others take turns through the palette."""
         place = self._places.get(speaker, 0)
         return f"agent{(place - 1) % _AGENT_COLOURS + 1 if place else 0}"
+
+
+def facts_of(outcome: LoggedOutcome) -> list[tuple[str, str]]:
+    """What a logged run's line says beyond its verdict and its usage, each fact with a label."""
+    relatives = {"Job": outcome.job_id, "Inside": outcome.nested_in}
+    return [
+        *((label, ", ".join(names)) for label, names in outcome.causes.items()),
+        *(("Watched", str(watched)) for watched in outcome.watched),
+        *(("Nudged", str(nudge)) for nudge in outcome.nudges),
+        *((label, run_id) for label, run_id in relatives.items() if run_id),
+    ]
 
 
 def abridged(text: str) -> str:

@@ -17,6 +17,7 @@ _MOST_MARKED = 30
 _SHORTEST_FOLD, _LONGEST_FOLD = 3, 60
 _REEL = 30
 _PREVIEW_CHARACTERS, _PREVIEW_LINES = 420, 6
+_TAIL_CHARACTERS = 80
 _MOST_CALLS = 10
 _PILLS = {"failed": "pill error", "cut short": "pill error", "repeated": "pill fuse"}
 
@@ -52,16 +53,21 @@ def reel(story: Story, until: int) -> Html:
     return div("transcript reel", _column(story, earlier + shown), tabindex="0")
 
 
-def text_block(text: str, classes: str = "") -> Html:
-    """`text`, or if that is long, its beginning and a way to see more."""
+def text_block(text: str, classes: str = "", stop_word: str = "") -> Html:
+    """`text`, or if that is long, its two ends and a way to see more. A `stop_word` in it stays in view."""
     text = text.strip("\r\n").rstrip()
-    preview = "\n".join(text[:_PREVIEW_CHARACTERS].split("\n")[:_PREVIEW_LINES])
-    if len(text) - len(preview) < 80 and text.count("\n") < _PREVIEW_LINES + 2:
+    head = "\n".join(text[:_PREVIEW_CHARACTERS].split("\n")[:_PREVIEW_LINES])
+    if len(text) - len(head) < 2 * _TAIL_CHARACTERS and text.count("\n") < _PREVIEW_LINES + 2:
         return div(f"text {classes}", text)
-    if len(preview) == _PREVIEW_CHARACTERS and " " in preview[-30:]:
-        preview = preview.rpartition(" ")[0]
+    if len(head) == _PREVIEW_CHARACTERS and " " in head[-30:]:
+        head = head.rpartition(" ")[0]
+    end = text.rfind(stop_word) + len(stop_word) if stop_word in text else len(text)
+    tail = text[max(len(head), end - _TAIL_CHARACTERS - len(stop_word)) : end].rpartition("\n")[2]
+    if len(tail) >= _TAIL_CHARACTERS and " " in tail[:30]:
+        tail = tail.partition(" ")[2]
+    preview = f"{head.rstrip()} … {tail}" + " …" * (len(head) < end < len(text))
     more = element("details", "more", element("summary", "soft", "Show more"), div(f"text {classes}", abridged(text)))
-    return div("long", div(f"text {classes}", preview.rstrip() + " …"), more)
+    return div("long", div(f"text {classes}", preview), more)
 
 
 def _column(story: Story, parts: list[Html]) -> Html:
@@ -78,13 +84,16 @@ def _message(story: Story, message: Message) -> Html:
     marks = (span(_PILLS.get(mark, "soft"), mark) for mark in story.marks(message))
     cost = story.cost_text(message.index)
     header = div("row", speaker, marks, span("soft end", cost) if cost else None)
+    stop_word = next((str(each.reason.details.get("word", "")) for each in findings if each.effect == "stop"), "")
     notes = (_note(story, finding) for finding in findings)
-    return div(f"message {look}", div("number soft", str(message.index)), div("", header, _body(message), notes))
+    return div(
+        f"message {look}", div("number soft", str(message.index)), div("", header, _body(message, stop_word), notes)
+    )
 
 
-def _body(message: Message) -> Iterator[Html]:
+def _body(message: Message, stop_word: str) -> Iterator[Html]:
     if message.text.strip():
-        yield text_block(message.text, "code" if message.kind == "result" else "")
+        yield text_block(message.text, "code" if message.kind == "result" else "", stop_word)
     elif not message.calls and not message.has_media:
         yield div("soft", "(empty)")
     if message.has_media:

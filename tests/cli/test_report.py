@@ -30,7 +30,7 @@ def test_shares_and_percentiles_are_given_by_reason(log):
     assert report["measures"]["usd"]["total"] == pytest.approx(5.55)
     assert report["warnings"] == []
     rows = [line.split() for line in run_cli("report", log).stdout.splitlines()]
-    assert ["success", "keyword", "10", "50.0%", "$0.0500", "$0.0900", "5", "9"] in rows
+    assert ["success", "keyword", "10", "50.0%", "$0.05", "$0.09", "5", "9"] in rows
 
 
 def test_each_reason_names_its_commonest_tools_and_exceptions_and_its_dearest_runs(log):
@@ -43,7 +43,10 @@ def test_each_reason_names_its_commonest_tools_and_exceptions_and_its_dearest_ru
     assert looped["run_ids"] == ["r3", "r2", "r1"]
     assert failed["exceptions"] == [{"name": "B", "runs": 2}, {"name": "A", "runs": 1}]
     assert (own["tools"], own["exceptions"]) == ([], [])
-    assert "tool_loop r3 r2 r1 search (4), fetch (2)" in " ".join(run_cli("report", log).stdout.split())
+    assert looped["dearest"][0] == {"run_id": "r3", "usd": 3, "tokens": 1000, "turns": 4}
+    text = " ".join(run_cli("report", log).stdout.split())
+    assert "fuse tool_loop search (4), fetch (2)" in text
+    assert "fuse tool_loop r3 $3.00 4 fuse tool_loop r2 $2.00 4 fuse tool_loop r1 $1.00 4" in text
 
 
 def test_runs_are_grouped_and_chosen_by_their_job(log):
@@ -103,9 +106,8 @@ def test_a_run_with_no_price_is_never_counted_as_free(log):
 def test_a_watched_policy_shows_how_many_successes_it_would_have_cut(log):
     stall = (Reason("stall", 3, "a", "stalled"),)
     write_log(log, [outcome(watched=stall), outcome("max_turns", watched=stall * 2), outcome(nudges=stall)])
-    text = run_cli("report", log).stdout
-    assert "Watched stall: in 2 runs, of which 1 succeeded" in text
-    assert "Nudged for stall: in 1 run, of which 1 succeeded" in text
+    text = " ".join(run_cli("report", log).stdout.split())
+    assert "effect reason runs of which succeeded watched stall 2 1 nudged stall 1 1" in text
 
 
 def test_a_real_drop_in_success_is_flagged_with_the_fuse_behind_it(log):

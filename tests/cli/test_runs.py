@@ -27,9 +27,9 @@ def listed(*arguments):
 
 def test_a_row_gives_the_ending_its_cause_and_its_cost_newest_first(log):
     assert [" ".join(row.split()) for row in run_cli("runs", log).stdout.splitlines()[1:]] == [
-        "fail 2026-03-03 12:00 error exception (KeyError) $0.2000 4 90.0",
-        "loop 2026-03-02 00:00 fuse tool_loop (search) $0.3000 2 2.0 prompt=v2",
-        "done 2026-03-01 09:00 success keyword $0.1000 9 2.0 prompt=v1",
+        "fail 2026-03-03 12:00 error exception (KeyError) $0.20 4 90.0",
+        "loop 2026-03-02 00:00 fuse tool_loop (search) $0.30 2 2.0 prompt=v2",
+        "done 2026-03-01 09:00 success keyword $0.10 9 2.0 prompt=v1",
     ]
 
 

@@ -6,7 +6,19 @@ from dataclasses import replace
 
 import pytest
 
-from autogen_policies import DoneWhen, Keyword, Loop, MaxMessages, MaxTurns, replay
+from autogen_policies import (
+    Budget,
+    DoneWhen,
+    Keyword,
+    Loop,
+    MaxMessages,
+    MaxToolCalls,
+    MaxTurns,
+    Spoke,
+    StopWhen,
+    ToolDone,
+    replay,
+)
 from tests.fleet.logs import cli_json, lines_of, outcome, run_cli, write_log
 from tests.views.helpers import Page, chat_of, looping_chat, said
 
@@ -44,7 +56,7 @@ def test_the_page_draws_the_run_as_a_notebook_does(log, looped):
     assert page.numbers("stop") == [5]
     for part in ("message", "spender", "tile"):
         assert page[part] == notebook[part] != []
-    assert "Job night" in page["masthead"][0]
+    assert "Job: night" in page["verdict"][0]
 
 
 def test_the_page_leaves_out_no_message_of_a_long_run(log):
@@ -57,7 +69,15 @@ def test_the_page_leaves_out_no_message_of_a_long_run(log):
     [
         ("exception", "error", {"type": "RateLimitError"}, "Exception RateLimitError"),
         ("tool_failed", "fuse", {"tool": "search"}, "Tool search"),
-        ("max_turns", "fuse", {"limit": 4, "observed": 4}, "limit=4, observed=4"),
+        ("max_turns", "fuse", {"limit": 4, "observed": 4}, "agents took 4 turns"),
+        ("mine", "fuse", {"limit": 4, "observed": 4}, "limit=4, observed=4"),
+        ("budget", "fuse", {"unit": ["mine"]}, "unit=mine"),
+        (
+            "budget",
+            "fuse",
+            {"unit": "usd", "limit": 0.02, "spent": 0.0195625, "event": "refused"},
+            "the next model call could cross the limit of $0.02",
+        ),
     ],
 )
 def test_without_messages_it_gives_the_cause_and_the_way_to_log_them(log, code, status, details, cause):
@@ -66,8 +86,27 @@ def test_without_messages_it_gives_the_cause_and_the_way_to_log_them(log, code, 
     for text in ("\n".join(lines("a", log)), page["card"][0].replace(":", "")):
         assert cause in text
         assert "log_messages=True" in text
-    assert "writer 1 1,000 $0.2500" in lines("a", log)
-    assert page["spender"] == ["writer 1 call $0.2500"]
+    assert "writer 1 1,000 $0.25" in lines("a", log)
+    assert page["spender"] == ["writer 1 call $0.25"]
+
+
+@pytest.mark.parametrize(
+    "policy",
+    [
+        MaxTurns(2, by="researcher"),
+        MaxMessages(3),
+        MaxToolCalls(1),
+        Budget(calls=2),
+        Spoke("user"),
+        ToolDone("search"),
+        StopWhen(len),
+    ],
+    ids=repr,
+)
+def test_a_sentence_that_quotes_no_chat_reads_as_it_did_live(log, policy):
+    ended = replay([*looping_chat(), said("user", "Stop.")], policy)
+    assert ended.reason.code != "end_of_messages"
+    assert f"Why {ended.reason.sentence}" in lines("a", write_log(log, [replace(ended, run_id="a")]))
 
 
 def test_a_run_with_no_price_is_not_shown_as_free(log):
@@ -116,5 +155,6 @@ def test_the_page_never_replaces_a_log(log):
 
 
 def test_a_real_loop_names_its_tool_though_no_message_was_logged(log, looped):
-    assert "Tool search" in lines("3f", write_log(log, [looped]))
+    shown = lines("3f", write_log(log, [looped]))
+    assert {"Tool search", "Why the same calls to search were asked for 3 times"} <= set(shown)
     assert cli_json("report", log)["reasons"][0]["tools"] == [{"name": "search", "runs": 1}]

@@ -115,6 +115,28 @@ def test_it_warns_when_caps_stopped_runs_where_others_succeed(log, code, turns, 
     assert ("censored" in warning_codes(data)) == warned
 
 
+@pytest.mark.parametrize(
+    ("code", "status", "warnings"),
+    [
+        ("own_predicate", "ended", []),
+        ("no_reply", "ended", []),
+        ("direct_call", "ended", ["no_successes"]),
+        ("max_round", "fuse", ["no_successes"]),
+        ("autogen_max_turns", "fuse", ["no_successes"]),
+    ],
+)
+def test_a_program_that_always_ends_by_its_own_means_gets_limits(log, code, status, warnings):
+    data, _ = suggested(write_log(log, [outcome(code, status=status, turns=8)] * 99 + [outcome("stall", turns=50)]))
+    assert (data["limits"]["turns"]["limit"], data["successes"], warning_codes(data)) == (10, 0, warnings)
+    assert "cut 1 run: 0 that ended well and 1 that did not" in run_cli("suggest", log).stdout
+
+
+def test_limits_leave_room_for_a_team_that_stops_by_itself_and_are_not_dragged_down_by_lone_calls(log):
+    lone_calls = [outcome("direct_call", status="ended", turns=0)] * 100
+    write_log(log, [*successes(8), outcome("own_selector", status="ended", turns=16), *lone_calls])
+    assert suggested(log, "--keep", 90)[0]["limits"]["turns"]["limit"] == 20
+
+
 def test_with_no_success_there_is_nothing_to_suggest(log):
     result = run_cli("suggest", write_log(log, [outcome("budget")]))
     assert (result.exit_code, result.output.count("\n")) == (1, 1)

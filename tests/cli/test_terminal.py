@@ -6,7 +6,8 @@ import sys
 import pytest
 
 from autogen_policies import Keyword, save_policy
-from autogen_policies.cli import main, terminal
+from autogen_policies.cli import main
+from autogen_policies.views import terminal
 from tests.fleet.logs import cli_json, outcome, run_cli, write_log
 
 LOUD = "[red]a[/x]:smile:\x1b[2J\x9b1m\r\n\u202e"

@@ -6,7 +6,7 @@ import pytest
 
 from autogen_policies import Guard
 from autogen_policies.testing import Reply
-from autogen_policies.views.experiment import Experiment
+from autogen_policies.views.lab import Experiment
 
 IGNORED = "The approval at message 6 was ignored"
 FIGURES = [
@@ -40,6 +40,13 @@ def test_signal_matching_waits_for_the_approval_whichever_review_gives_it():
     for review, quotes in itertools.product(range(1, 21), [True, False]):
         trial = Experiment(approves_at=review, objections_quote=quotes).run()
         assert (trial.case, trial.messages) == ("approved", 2 * review)
+
+
+@pytest.mark.parametrize(("approves_at", "budget", "is_over"), [(5, 2000, True), (None, 2000, True), (5, 2100, False)])
+def test_spending_past_the_budget_is_explained(approves_at, budget, is_over):
+    trial = Experiment(approves_at=approves_at, token_budget=budget).run()
+    assert (trial.tokens, "the last one went past 2,000" in trial.lesson) == (2100, is_over)
+    assert ("a success beats a fuse" in trial.lesson) == (is_over and trial.case == "approved")
 
 
 def test_an_ignored_approval_says_what_was_wasted():

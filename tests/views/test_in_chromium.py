@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import pytest
 
-from autogen_policies import Budget, Keyword, MaxTurns, Reason, replay
+from autogen_policies import Budget, Keyword, Loop, MaxTurns, Reason, replay
 from tests.fleet.logs import outcome, run_cli, write_log
 from tests.views.helpers import MARKUP, chat_of, looping_chat, said
 
@@ -91,10 +91,45 @@ def test_a_page_follows_the_readers_theme(page, tmp_path, write):
     assert brightness("backgroundColor") < 60 < 200 < brightness("color")
 
 
+# Paints each text's backgrounds, and then its colour, on one pixel, and applies WCAG's formula.
+CONTRASTS = """() => {
+  const pen = document.createElement("canvas").getContext("2d", {willReadFrequently: true});
+  const paint = colour => {
+    pen.fillStyle = colour;
+    pen.fillRect(0, 0, 1, 1);
+    const [r, g, b] = [...pen.getImageData(0, 0, 1, 1).data].map(value => value / 255)
+      .map(value => value <= 0.04045 ? value / 12.92 : ((value + 0.055) / 1.055) ** 2.4);
+    return 0.2126 * r + 0.7152 * g + 0.0722 * b + 0.05;
+  };
+  const behind = box => (box.parentElement && behind(box.parentElement), paint(getComputedStyle(box).backgroundColor));
+  const hasText = box => [...box.childNodes].some(node => node.nodeType === 3 && node.data.trim());
+  return [...document.querySelectorAll(".ap *")].filter(hasText).map(box => {
+    const ratio = behind(box) / paint(getComputedStyle(box).color);
+    return [Math.max(ratio, 1 / ratio), box.className];
+  });
+}"""
+
+
+def test_every_text_has_the_contrast_that_wcag_asks_for(page, tmp_path):
+    chat = [*chat_of(1), *(said(f"agent{n}", "Hi.") for n in range(7))]
+    looped = replay([*chat, *looping_chat(result="Error: down")[1:]], Loop() | Budget(tokens=2000))
+    runs = [
+        replace(looped, status=status, run_id=status) for status in ("success", "fuse", "stopped", "error", "ended")
+    ]
+    log, path = write_log(tmp_path / "runs.jsonl", runs, with_messages=True), tmp_path / "page.html"
+    for command in (["report", "--every", "day"], *(["show", run.run_id] for run in runs)):
+        assert run_cli(*command, log, "--html", path).exit_code == 0
+        page.goto(path.as_uri())
+        for theme in ("light", "dark"):
+            page.emulate_media(color_scheme=theme)
+            ratio, classes = min(page.evaluate(CONTRASTS))
+            assert ratio >= 4.5, (command, theme, classes)
+
+
 def test_a_long_message_and_a_folded_stretch_open_on_a_click(page):
-    messages = [*chat_of(30), said("writer", "word " * 300 + "ending")]
+    messages = [*chat_of(30), said("writer", "word " * 150 + "middle " + "word " * 150)]
     page.set_content(replay(messages, Keyword())._repr_html_())
-    for button, hidden in (("Show more", "ending"), ("more messages", "Message 12.")):
+    for button, hidden in (("Show more", "middle"), ("more messages", "Message 12.")):
         assert hidden not in page.inner_text("body")
         page.get_by_text(button).click()
         assert hidden in page.inner_text("body")

@@ -64,7 +64,7 @@ def test_the_curve_and_the_limit_share_one_scale():
 
 def test_a_far_limit_is_named_without_flattening_the_curve():
     page = shown(replay(chat_of(5), Budget(usd=50), model="gpt-4o"))
-    assert page["limit"] == ["↑ limit $50, off the chart"]
+    assert page["limit"] == ["↑ limit $50.00, off the chart"]
     assert bottom(page.attributes("here")[0]) > 90
 
 
@@ -128,6 +128,13 @@ def test_a_huge_message_keeps_its_beginning_and_its_end():
     assert full.endswith("x finish")
     assert "996,013 characters not shown" in full
     assert len(html) < 30_000
+
+
+@pytest.mark.parametrize("text", ["{0}\n\nDONE", "{0}DONE {0}", "DONE {0}"])
+def test_a_long_message_is_folded_around_its_stop_word(text):
+    page = shown(replay([*chat_of(2), said("critic", text.format("word " * 2000))], Keyword("DONE", mode="substring")))
+    preview = page["long"][-1].partition("Show more")[0]
+    assert ("DONE" in preview, len(preview) < 600) == (True, True)
 
 
 def test_many_agents_are_summed_into_a_last_row():

@@ -52,7 +52,7 @@ def test_an_outcome_opens_at_its_task_and_any_message_can_be_reached(widgets):
     parts(player, widgets.IntSlider)[0].value = 1500
     page = on_screen(player, widgets)
     assert page.numbers("message") == list(range(1471, 1501))
-    assert page["tile"] == ["Message 1,500 of 1,999", "Tokens 150,000 of 199,900"]
+    assert page["tile"] == ["Message 1,500 1,999 at the end", "Tokens 150,000 199,900 at the end"]
 
 
 def test_messages_with_no_policy_are_shown_whole_and_get_no_verdict(widgets):
@@ -106,7 +106,7 @@ def test_a_summary_is_part_of_the_total(widgets, source, policy, tmp_path):
 
     assert (model.bill.calls, player.outcome.usage.tokens) == (2, model.bill.tokens)
     assert player.outcome.usage.usd == pytest.approx(model.bill.usd())
-    assert f"Tokens {model.bill.tokens} of {model.bill.tokens}" in on_screen(player, widgets)["tile"]
+    assert f"Tokens {model.bill.tokens} {model.bill.tokens} at the end" in on_screen(player, widgets)["tile"]
 
 
 @pytest.mark.parametrize(("policy", "has_note"), [(Keyword(), False), (Keyword() | Timeout(5).watch(), True)])

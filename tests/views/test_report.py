@@ -30,18 +30,25 @@ def page_of(log, *options):
 def test_the_page_gives_the_stop_reasons_and_what_was_watched(log):
     page = page_of(log)
     assert page["title"] == ["Why 80 runs stopped"]
-    assert page.rows()[1:] == [
-        "keyword success 48 60.0% $0.0400 $0.0400 4 4",
-        "max_turns fuse 32 40.0% $0.1000 $0.1000 10 10",
-        "Reason Runs Of which succeeded",
-        "stall watched 10 10",
-    ]
+    assert page.rows()[1:3] == ["success keyword 48 60.0% $0.04 $0.04 4 4", "fuse max_turns 32 40.0% $0.10 $0.10 10 10"]
+    assert page.rows()[-2:] == ["Reason Runs Of which succeeded", "watched stall 10 10"]
+
+
+def test_the_page_and_the_terminal_give_the_same_rows(log):
+    def words(text):
+        return " ".join(text.replace("(", "").replace(")", "").split())
+
+    options = "--by", "prompt", "--every", "day"
+    printed = set(map(words, run_cli("report", log, *options).stdout.splitlines()))
+    drawn = [words(row) for row in page_of(log, *options).rows() if not row[0].isupper()]
+    assert len(drawn) == 16
+    assert set(drawn) <= printed
 
 
 def test_the_distributions_hold_every_run_and_show_their_caps(log):
     page = page_of(log)
     cost, _, turns, _ = page["panel"]
-    assert cost.endswith("Cap of $50 on 80 runs, off the chart.")
+    assert cost.endswith("Cap of $50.00 on 80 runs, off the chart.")
     assert turns.endswith("Cap of 10 on 80 runs.")
     assert page["cap"] == ["cap 10"]
     assert page.attributes("cap")[0]["style"] == "left:100.00%"
@@ -51,8 +58,8 @@ def test_the_distributions_hold_every_run_and_show_their_caps(log):
 
 def test_the_comparison_names_the_baseline_and_the_shift(log):
     page = page_of(log, "--by", "prompt", "--baseline", "v1")
-    assert [row for row in page.rows() if row.startswith("v1 baseline 40 25.0%")]
-    assert page["findings"][0].startswith("shift v2: success, from 25.0% to 95.0% +70.0 points")
+    assert [row for row in page.rows() if row.startswith("v1 40 25.0%")]
+    assert page["findings"][0].startswith("Compared with v1: shift v2: success, 25.0% to 95.0% +70.0 points")
 
 
 @pytest.mark.parametrize(("baseline", "direction"), [("v1", "✓ better"), ("v2", "✕ worse")])
@@ -64,19 +71,20 @@ def test_the_trend_draws_each_period_at_its_time(tmp_path):
     days = {"2026-03-01": group("a", 30, 10), "2026-03-02": group("a", 40), "2026-03-04": group("a", 10, 30, usd=0.02)}
     page = page_of(write_log_at(tmp_path / "runs.jsonl", days), "--every", "day")
     bars = page.attributes("period")
-    assert [bar["title"] for bar in bars[2:4]] == ["2026-03-04: 25.0% success in 40 runs", "2026-03-01: $0.0100"]
+    assert [bar["title"] for bar in bars[2:4]] == ["2026-03-04: 25.0% success in 40 runs", "2026-03-01: $0.01"]
     assert [bar["style"].split(";")[0] for bar in bars[:3]] == ["left:2.000%", "left:27.000%", "left:77.000%"]
-    assert page["findings"][0].startswith("shift 2026-03-04: success, from 87.5% to 25.0%")
+    assert page["difference"][0].startswith("shift 2026-03-04: success, 87.5% to 25.0%")
+    assert page["date"][:4] == ["Mar 1", "Mar 2", "Mar 3", "Mar 4"]
 
 
 def test_a_reason_leads_to_its_tools_and_runs(tmp_path):
     log = write_log(tmp_path / "runs.jsonl", [outcome("tool_loop", details={"tools": ["search"]}, run_id="ab" * 16)])
-    assert page_of(log)["cause"] == ["tool_loop abababababab tools search (1)"]
+    assert {"fuse tool_loop search (1)", "fuse tool_loop abababababab $0.01 4"} <= set(page_of(log).rows())
 
 
 def test_a_group_that_is_no_different_is_not_called_a_shift(tmp_path):
     log = write_log(tmp_path / "runs.jsonl", [outcome(tags={"prompt": prompt}) for prompt in "abab"])
-    assert page_of(log, "--by", "prompt")["findings"][0].startswith("no clear change b: success")
+    assert page_of(log, "--by", "prompt")["difference"][0].startswith("no clear change b: success")
 
 
 def test_one_run_with_no_price_and_no_spending_makes_a_page(tmp_path):

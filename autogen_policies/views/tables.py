@@ -1,0 +1,187 @@
+"""The tables and findings of a report, built once from its data. The terminal and the page only draw them."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+from ..core.text import counted
+from .figures import RANKS, Cell, Gauge, Table, clipped, figure, limit_text, minute, name, percent, short_ids
+
+Data = Mapping[str, Any]
+
+_USUAL_MEASURES = ("usd", "tokens", "turns", "seconds")
+
+
+class Difference(NamedTuple):
+    """How one group differs from its baseline. `direction` is "better", "worse" or None."""
+
+    group: str
+    is_shift: bool
+    change: str
+    points: str
+    direction: str | None
+
+
+class Groups(NamedTuple):
+    """Runs side by side, by a tag or by period. `basis` says what the differences were measured against."""
+
+    table: Table
+    basis: str
+    differences: list[Difference]
+    left_out: str = ""
+
+
+def period_covered(report: Data) -> str:
+    return f"from {minute(report['first_time'])} to {minute(report['last_time'])} UTC"
+
+
+def statuses(report: Data) -> dict[str, Cell]:
+    shares = report["statuses"].items()
+    return {status: _share(share) for status, share in shares if share["runs"] or status in ("success", "fuse")}
+
+
+def reasons(report: Data) -> Table:
+    columns = [(measure, rank) for measure in (report["cost_measure"], "turns") for rank in RANKS[:2]]
+    rows = [
+        [
+            *_ending(reason),
+            f"{reason['runs']:,}",
+            Cell(percent(reason["share"]), gauge=Gauge(reason["status"], reason["share"])),
+            *(figure(measure, reason["measures"][measure][rank]) for measure, rank in columns),
+        ]
+        for reason in report["reasons"]
+    ]
+    ranks = (f"{name(measure)} {rank}" for measure, rank in columns)
+    return Table(["status", "reason", "runs", "share", *ranks], rows, labels=2)
+
+
+def causes(report: Data) -> Table:
+    """The tools and exceptions that each reason names most often."""
+    rows = [
+        [*_ending(reason), ", ".join(f"{clipped(cause['name'])} ({cause['runs']:,})" for cause in named)]
+        for reason in report["reasons"]
+        if (named := reason["tools"] + reason["exceptions"])
+    ]
+    return Table(["status", "reason", "tools and exceptions (runs)"], rows, labels=2, texts=[2])
+
+
+def dearest_runs(report: Data) -> Table:
+    cost = report["cost_measure"]
+    runs = [(reason, run) for reason in report["reasons"] for run in reason["dearest"]]
+    run_ids = short_ids([run["run_id"] for _, run in runs])
+    rows = [
+        [*_ending(reason), Cell(clipped(run_id), look="code id"), figure(cost, run[cost]), f"{run['turns']:,}"]
+        for (reason, run), run_id in zip(runs, run_ids, strict=True)
+    ]
+    return Table(["status", "reason", "dearest run", name(cost), "turns"], rows, labels=2, texts=[2])
+
+
+def shown_measures(report: Data) -> dict[str, Data]:
+    """The usual measures, and any other that has a cap."""
+    measures = report["measures"].items()
+    return {key: figures for key, figures in measures if figures and (figures["caps"] or key in _USUAL_MEASURES)}
+
+
+def measures(report: Data) -> Table:
+    ranks = (*RANKS, "max", "total")
+    rows = [
+        [
+            name(measure),
+            *(figure(measure, figures[rank]) for rank in ranks),
+            ", ".join(limit_text(measure, cap["limit"]) for cap in figures["caps"]) or "-",
+        ]
+        for measure, figures in shown_measures(report).items()
+    ]
+    return Table(["per run", *ranks, "caps"], rows)
+
+
+def firings(report: Data) -> Table:
+    """The policies that fired without stopping their runs."""
+    rows: list[list[Cell | str]] = [
+        [Cell(effect, look="pill plain"), _code(firing), f"{firing['runs']:,}", f"{firing['successes']:,}"]
+        for key, effect in (("watched", "watched"), ("nudges", "nudged"))
+        for firing in report[key]
+    ]
+    return Table(["effect", "reason", "runs", "of which succeeded"], rows, labels=2)
+
+
+def by_tag(comparison: Data, cost: str) -> Groups:
+    groups = comparison["groups"]
+    labels = ["(no tag)" if group["value"] is None else clipped(group["value"]) or '""' for group in groups]
+    smaller, runs = comparison["other_groups"], comparison["other_runs"]
+    return Groups(
+        _side_by_side(clipped(comparison["tag"]), labels, groups, cost),
+        f"Compared with {labels[0]}:" if len(groups) > 1 else "There is only one group.",
+        [each for label, group in zip(labels, groups, strict=True) for each in _differences(label, group["tests"])],
+        f"Not shown: {counted(smaller, 'smaller group')}, with {counted(runs, 'run')}." if smaller else "",
+    )
+
+
+def by_period(trend: Data, cost: str) -> Groups:
+    every, periods = trend["every"], trend["periods"]
+    labels = [minute(period["start"]) if every == "hour" else period["start"][:10] for period in periods]
+    return Groups(
+        _side_by_side(every, labels, periods, cost),
+        f"Compared with all earlier {every}s:" if trend["tests"] else f"There is only one {every}.",
+        _differences(labels[-1], trend["tests"]),
+    )
+
+
+def change(test: Data) -> str:
+    """What one of a comparison's tests is about, and how its share moved."""
+    if test["subject"] == "measure":
+        subject = f"{name(test['measure'])} above {figure(test['measure'], test['above'])}"
+    else:
+        subject = clipped(test.get("code", "success"))
+    return f"{subject}, {percent(test['baseline_share'])} to {percent(test['share'])}"
+
+
+def _differences(group: str, tests: Iterable[Data]) -> list[Difference]:
+    """Every shift, and the change in success even where it is no shift."""
+    return [
+        Difference(group, test["shift"], change(test), _points(test), test["direction"])
+        for test in tests
+        if test["shift"] or test["subject"] == "success"
+    ]
+
+
+def _points(test: Data) -> str:
+    low, high = (end * 100 for end in test["interval"])
+    return f"{test['difference'] * 100:+.1f} points ({low:+.1f} to {high:+.1f})"
+
+
+def _side_by_side(heading: str, labels: Sequence[str], groups: Sequence[Data], cost: str) -> Table:
+    rows: list[list[Cell | str]] = [
+        [
+            Cell(label, look="strong"),
+            f"{group['runs']:,}",
+            _share(group["success"]),
+            percent(group["fuse"]["share"]),
+            *(_median(measure, group["measures"][measure]) for measure in (cost, "turns")),
+            figure(cost, group["measures"][cost]["total"]),
+        ]
+        for label, group in zip(labels, groups, strict=True)
+    ]
+    return Table([heading, "runs", "success", "fuse", f"{name(cost)} p50", "turns p50", f"{name(cost)} in all"], rows)
+
+
+def _share(share: Data) -> Cell:
+    low, high = share["interval"]
+    return Cell(
+        percent(share["share"]), f"{low * 100:.1f}-{high:.1%}", gauge=Gauge("success", share["share"], (low, high))
+    )
+
+
+def _median(measure: str, figures: Data) -> Cell:
+    return Cell(
+        figure(measure, figures["p50"]), "-".join(figure(measure, end) for end in figures["p50_interval"] or ())
+    )
+
+
+def _ending(reason: Data) -> list[Cell | str]:
+    return [Cell(reason["status"], look=f"pill {reason['status']}"), _code(reason)]
+
+
+def _code(reason: Data) -> Cell:
+    return Cell(clipped(reason["code"]), look="code")

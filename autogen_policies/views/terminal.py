@@ -1,0 +1,122 @@
+"""Drawing in a terminal: lines, tables, JSON and progress.
+
+Names, tags and messages come from users and models, so nothing printed here is read as markup or as an escape code.
+"""
+
+from __future__ import annotations
+
+import json
+import sys
+import time
+import unicodedata
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from typing import TYPE_CHECKING
+
+import click
+
+if TYPE_CHECKING:
+    from rich.console import Console
+
+_QUIET_SECONDS = 0.5
+# Persian, Indic scripts and emoji are spelled with these; the other invisible characters can disguise a line.
+_JOINERS = "\u200c\u200d"
+
+
+def print_json(data: object) -> None:
+    """All ASCII, so that it is inert in a terminal and survives any encoding."""
+    click.echo(json.dumps(data, indent=2, allow_nan=False))
+
+
+def inert(text: object) -> str:
+    """`text` on one line, with control characters, and any that stdout cannot encode, spelled out as escapes."""
+    line = str(text)
+    if not line.isprintable():
+        line = "".join(char if _is_harmless(char) else ascii(char)[1:-1] for char in line)
+    encoding = getattr(sys.stdout, "encoding", None) or "utf-8"
+    return line.encode(encoding, "backslashreplace").decode(encoding)
+
+
+def say(text: object = "", style: str = "") -> None:
+    """Print one line, never wrapped. `style` is a rich style, such as "bold", and only a terminal gets it."""
+    from rich.text import Text
+
+    console().print(Text(inert(text), style=style), soft_wrap=True)
+
+
+def say_indented(text: str) -> None:
+    """Print an agent's words, indented so that none of them can pass for a heading or for the mark of a stop."""
+    for line in text.splitlines():
+        click.echo(f"    {inert(line.expandtabs(4))}".rstrip())
+
+
+def warn(text: object, *, stderr: bool = False) -> None:
+    from rich.text import Text
+
+    console(stderr=stderr).print(Text.assemble(("Warning: ", "yellow"), inert(text)), soft_wrap=True)
+
+
+def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]], *, left: Collection[int] = (0,)) -> None:
+    """The columns numbered in `left` are text; the others are figures, aligned right. No cell is ever cut."""
+    from rich.table import Table
+    from rich.text import Text
+
+    out = console()
+    cells = [list(map(inert, row)) for row in (headings, *rows)]
+    gaps = 2 * (len(headings) - 1)
+    # A pipe has no width, and a folded row cannot be searched.
+    widths = _widths(list(zip(*cells, strict=True)), out.width - gaps if out.is_terminal else sys.maxsize)
+    table = Table(box=None, pad_edge=False, header_style="bold")
+    for number, (heading, width) in enumerate(zip(cells[0], widths, strict=True)):
+        table.add_column(Text(heading), justify="left" if number in left else "right", overflow="fold", width=width)
+    for row in cells[1:]:
+        table.add_row(*map(Text, row))
+    out.width = sum(widths) + gaps
+    with out.capture() as captured:
+        out.print(table)
+    click.echo("\n".join(line.rstrip() for line in captured.get().splitlines()), color=out.is_terminal)
+
+
+def console(*, stderr: bool = False) -> Console:
+    """A rich console that reads no markup. Pass users' text through `inert` first."""
+    from rich.console import Console
+
+    return Console(stderr=stderr, markup=False, emoji=False, highlight=False)
+
+
+@contextmanager
+def progress(description: str, total: float | None) -> Iterator[Callable[[float], None]]:
+    """Yield `advance(amount)`. A bar appears on stderr, if that is a terminal, once the work proves to be long."""
+    from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
+
+    errors = console(stderr=True)
+    if not errors.is_terminal:
+        yield lambda amount: None
+        return
+    columns = TextColumn("{task.description}", markup=False), BarColumn(), TaskProgressColumn(), TimeRemainingColumn()
+    bar = Progress(*columns, console=errors, transient=True, redirect_stdout=False)
+    task = bar.add_task(inert(description), total=total)
+    show_at = time.monotonic() + _QUIET_SECONDS
+    with ExitStack() as stack:
+
+        def advance(amount: float) -> None:
+            bar.advance(task, amount)
+            if not bar.live.is_started and time.monotonic() >= show_at:
+                stack.enter_context(bar)
+
+        yield advance
+
+
+def _widths(columns: Sequence[Sequence[str]], room: int) -> list[int]:
+    """Cells wrap only at spaces, so that an id or a figure stays whole. If that is not enough, none wraps."""
+    from rich.cells import cell_len
+
+    widths = [max(map(cell_len, column)) for column in columns]
+    least = [max(cell_len(word) for cell in column for word in cell.split(" ")) for column in columns]
+    for _ in range(sum(widths) - room if sum(least) <= room else 0):
+        widths[max(range(len(widths)), key=lambda number: widths[number] - least[number])] -= 1
+    return widths
+
+
+def _is_harmless(char: str) -> bool:
+    return char.isprintable() or char in _JOINERS or unicodedata.category(char) == "Zs"
