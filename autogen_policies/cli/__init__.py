@@ -20,9 +20,9 @@ _COMMANDS = {
     "runs": "runs",
     "show": "runs",
     "suggest": "report",
-    "spend": "spend",
-    "pause": "pause",
-    "resume": "resume",
+    "spend": "budgets",
+    "pause": "budgets",
+    "resume": "budgets",
 }
 
 

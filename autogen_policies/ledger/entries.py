@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import operator
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from datetime import datetime, timezone
@@ -29,6 +30,11 @@ def check_key(name: str, key: object) -> str:
     if not isinstance(key, str) or not key.strip() or any("\ud800" <= char <= "\udfff" for char in key):
         raise ValueError(f"{name} is {key!r}; pass a name, as text that is not empty")
     return key
+
+
+def keys_over(key: str) -> tuple[str, str, str]:
+    """The keys whose pause stops `key`: the whole store's, the one before the colon of a tenant's key, and its own."""
+    return WHOLE_STORE, key.partition(":")[0], key
 
 
 class Account(NamedTuple):
@@ -62,6 +68,14 @@ class Tally(NamedTuple):
     @classmethod
     def sum(cls, tallies: Iterable[Tally]) -> Tally:
         return cls(*map(sum, zip(*tallies, strict=True)))
+
+    @classmethod
+    def max(cls, *tallies: Tally) -> Tally:
+        """The highest of each figure."""
+        return cls(*map(max, *tallies))
+
+    def minus(self, other: Tally) -> Tally:
+        return Tally(*map(operator.sub, self, other))
 
     @property
     def usd(self) -> Decimal:
@@ -125,3 +139,12 @@ class Denial(NamedTuple):
     ahead: int
     """How many calls wait in front of this one."""
     is_paused: bool = False
+
+
+class Settlement(NamedTuple):
+    """A call is charged."""
+
+    settled: Tally
+    """What the account has settled, with this call."""
+    was_known: bool
+    """False if the store had no such lease, open or settled."""

@@ -15,7 +15,7 @@ import weakref
 from contextlib import suppress
 from typing import NamedTuple
 
-from .entries import Lease, Tally
+from .entries import Lease, Settlement, Tally
 from .interface import MEMORY_SECONDS, Ledger, StoreUnavailable
 
 LEASE_SECONDS = 10.0
@@ -65,12 +65,12 @@ def owe(ledger: Ledger, lease: Lease, spent: Tally) -> None:
     _start_thread(ledger)
 
 
-def pay(lease: Lease) -> bool:
-    """Send the settlement that `lease` is owed, if any. False if the store had lost the lease."""
+def pay(lease: Lease) -> Settlement | None:
+    """Send the settlement that `lease` is owed, if any."""
     owed = _leases.get(lease)
-    was_known = not isinstance(owed, _Owed) or owed.ledger.settle(lease, owed.spent)
+    settlement = owed.ledger.settle(lease, owed.spent) if isinstance(owed, _Owed) else None
     _leases.pop(lease, None)
-    return was_known
+    return settlement
 
 
 def _leases_in(ledger: Ledger) -> dict[Lease, _Open | _Owed]:

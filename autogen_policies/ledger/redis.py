@@ -14,11 +14,13 @@ from typing import Any, NamedTuple, TypeVar
 
 from ..core.errors import WiringError
 from .address import Address
-from .entries import Account, Balance, Cap, Denial, Grant, Lease, Tally
-from .interface import FORMAT, Ledger, StoreUnavailable
-from .redis_clients import client_for
+from .entries import Account, Balance, Cap, Denial, Grant, Lease, Settlement, Tally, keys_over
+from .interface import FORMAT, Ledger, StoreUnavailable, Turnstile
 from .redis_script import ON_ACCOUNT, RENEW
-from .turnstile import Turnstile
+from .redis_servers import HASH_TAG, Replication, Servers
+
+_PREFIX = "autogen_policies:"
+_CANNOT_CONFIRM = "does not allow INFO or WAIT, so a failover may lose spending; allow both for this login"
 
 log = logging.getLogger("autogen_policies")
 
@@ -29,11 +31,20 @@ T = TypeVar("T")
 
 
 class _Link(NamedTuple):
-    """A redis-py client, and the scripts as it runs them."""
+    """One connection to the primary, which one thread uses at a time."""
 
     client: Any
+    prefix: str
     on_account: Any
     renew: Any
+    replication: Replication
+
+
+class _Pool(NamedTuple):
+    """The connections that are not in use, and the means to open more."""
+
+    servers: Servers
+    idle: list[_Link]
 
 
 class RedisLedger(Ledger):
@@ -48,110 +59,152 @@ class RedisLedger(Ledger):
         except ImportError:
             raise WiringError(f"{address.shown} needs the redis package; run: pip install 'redis>=5'") from None
         self._redis: Any = redis
-        self._links: dict[int | None, _Link] = {}
-        self._has_warned = False
-        # In a Cluster a script's keys must share a slot, which the braces see to.
-        self._prefix = "{autogen_policies}:" if address.kind == "cluster" else "autogen_policies:"
-        self._format_key, self._index_key, self._settled_key, self._paused_key = (
-            self._prefix + name for name in ("format", "accounts", "settled", "paused")
-        )
+        self._pools: dict[int | None, _Pool] = {}
+        self._warnings: set[str] = set()
+        self._was_reached = False
         _ledgers.add(self)
 
     def hold(self, lease: Lease, amount: Tally, *, limit: Cap, room: Cap, seconds: float) -> Grant | Denial:
         caps = ["" if cap is None else cap for cap in (*limit, *room)]
-        return self._on_account("hold", lease.account, [lease.id, *amount, *caps, int(seconds * 1000)], _answer)
+        arguments = [lease.id, *amount, *caps, int(seconds * 1000), *keys_over(lease.account.key)]
+        return self._on_account("hold", lease.account, arguments, _answer)
 
     def renew(self, leases: Collection[Lease], seconds: float) -> None:
-        keys = [self._format_key, *(f"{self._prefix}account:{_name(lease.account)}" for lease in leases)]
+        keys = ["format", *(f"account:{_name(lease.account)}" for lease in leases)]
         arguments = [int(seconds * 1000), *(lease.id for lease in leases)]
-        self._use(lambda link: self._checked(link.renew(keys, arguments)))
-        if self.address.kind == "sentinel":
-            # A primary that was replaced while healthy takes writes for some 10 s more, and they are all lost.
-            # redis-py asks the Sentinels only when it connects, and drops its connections if the answer has changed.
-            with suppress(StoreUnavailable):
-                self._use(lambda link: link.client.connection_pool.get_master_address())
+        self._use(lambda link: self._checked(link.renew([link.prefix + key for key in keys], arguments)), writes=True)
 
-    def settle(self, lease: Lease, spent: Tally) -> bool:
-        return self._on_account("settle", lease.account, [lease.id, *spent], lambda reply: bool(reply[0] == "done"))
+    def settle(self, lease: Lease, spent: Tally) -> Settlement:
+        return self._on_account("settle", lease.account, [lease.id, *spent], _settlement)
 
     def pause(self, key: str) -> None:
-        self._command(lambda client: client.hset(self._paused_key, key, 1))
+        self._command(lambda link: link.client.hset(f"{link.prefix}paused", key, 1), writes=True)
 
     def resume(self, key: str) -> None:
-        self._command(lambda client: client.hdel(self._paused_key, key))
+        self._command(lambda link: link.client.hdel(f"{link.prefix}paused", key), writes=True)
 
     def pauses(self) -> set[str]:
-        return self._command(lambda client: set(client.hkeys(self._paused_key)))
+        return self._command(lambda link: set(link.client.hkeys(f"{link.prefix}paused")))
+
+    def is_paused(self, key: str) -> bool:
+        # This is asked before every tool, so it is one round trip. Holds check the format.
+        return self._use(lambda link: any(link.client.hmget(f"{link.prefix}paused", keys_over(key))))
 
     def balance(self, account: Account) -> Balance:
         return self._on_account("balance", account, [""], lambda reply: _denial(*reply).balance)
 
     def accounts(self) -> list[Account]:
-        names = self._command(lambda client: set(client.sscan_iter(self._index_key, count=1000)))
+        names = self._command(lambda link: set(link.client.sscan_iter(f"{link.prefix}accounts", count=1000)))
         return [Account(key, period) for period, _, key in (name.partition(":") for name in names)]
 
     def close(self) -> None:
-        # redis-py closes a client's connections once no thread is using it any longer.
-        self._links = {}
+        # redis-py closes a client's connection once no thread is using it any longer.
+        self._pools = {}
+
+    def after_fork_in_child(self) -> None:
+        """Start afresh. The parent's clients are kept unused, since even closing one takes its locks."""
+        _inherited.append(self._pools)
+        self._pools, self._turnstile = {}, Turnstile(self.connections)
 
     def _on_account(
         self, operation: str, account: Account, arguments: Sequence[int | str], read: Callable[[list[Any]], T]
     ) -> T:
         name = _name(account)
-        keys = [self._format_key, self._index_key, self._settled_key]
-        keys += [f"{self._prefix}account:{name}", f"{self._prefix}waiting:{name}"]
-        if operation == "hold":
-            keys.append(self._paused_key)
-        return self._use(lambda link: read(self._checked(link.on_account(keys, [operation, name, *arguments]))))
 
-    def _command(self, send: Callable[[Any], T]) -> T:
+        def run(link: _Link) -> T:
+            keys = ("format", "accounts", "settled", f"account:{name}", f"waiting:{name}", "paused")
+            reply = link.on_account([link.prefix + key for key in keys], [operation, name, *arguments])
+            return read(self._checked(reply))
+
+        return self._use(run, writes=operation != "balance")
+
+    def _command(self, send: Callable[[_Link], T], *, writes: bool = False) -> T:
         def checked(link: _Link) -> T:
-            self._check_format(link.client.get(self._format_key) or FORMAT)
-            return send(link.client)
+            self._check_format(link.client.get(f"{link.prefix}format") or FORMAT)
+            return send(link)
 
-        return self._use(checked)
+        return self._use(checked, writes=writes)
 
-    def _use(self, work: Callable[[_Link], T]) -> T:
+    def _use(self, work: Callable[[_Link], T], *, writes: bool = False) -> T:
         errors = self._redis.exceptions
         try:
-            return self._in_turn(lambda: work(self._links.get(_socket_owner()) or self._connect()))
+            return self._in_turn(lambda: self._on_link(work, writes))
         except StoreUnavailable:
             raise
         except (errors.AuthenticationError, errors.NoPermissionError) as error:
             raise StoreUnavailable(self.address, error, lasting=True) from None
-        except errors.ReadOnlyError as error:
-            self.close()  # After a failover, only a new connection finds the new primary.
-            raise StoreUnavailable(self.address, error) from None
-        except errors.ClusterCrossSlotError:
-            cause = "it is a Cluster, so its URL must start with redis+cluster:// or rediss+cluster://"
-            raise StoreUnavailable(self.address, cause, lasting=True) from None
-        except (errors.RedisError, errors.RedisClusterException, OSError) as error:
-            raise StoreUnavailable(self.address, _CLIENT_REPR.sub("", str(error))) from None
+        except (errors.RedisError, OSError) as error:
+            # Older releases of redis-py have no class for this error outside their Cluster client.
+            if self.address.kind == "redis" and (
+                isinstance(error, errors.MovedError) or str(error).startswith("MOVED")
+            ):
+                cause = "it is a Cluster, so its URL must start with redis+cluster:// or rediss+cluster://"
+                raise StoreUnavailable(self.address, cause, lasting=True) from None
+            # A store that has never answered more likely has a wrong URL than a failover under way.
+            may_fail_over = self._was_reached and self.address.kind != "redis"
+            cause = _CLIENT_REPR.sub("", str(error))
+            raise StoreUnavailable(self.address, cause, awaits_failover=may_fail_over) from None
         except (TypeError, ValueError) as error:  # An option in the URL that redis-py rejects, or a garbled field.
             raise StoreUnavailable(self.address, error, lasting=True) from None
+
+    def _on_link(self, work: Callable[[_Link], T], writes: bool) -> T:
+        owner = _socket_owner()
+        pool = self._pools.get(owner) or self._pools.setdefault(owner, _Pool(Servers(self._redis, self.address), []))
+        try:
+            link = pool.idle.pop()
+        except IndexError:
+            link = self._connect(pool.servers)
+        try:
+            result = work(link)
+            if writes and _CANNOT_CONFIRM not in self._warnings:
+                self._confirm(link)
         except BaseException:
-            self.close()  # An interrupted connection may have a reply on its way, which the next command would read.
+            # This connection may have a reply on its way, and the others may lead to a server that was replaced.
+            pool.idle.clear()
             raise
+        pool.idle.append(link)
+        return result
 
-    def _connect(self) -> _Link:
-        client = client_for(self._redis, self.address)
-        self._warn_of_eviction(client)
-        link = _Link(client, client.register_script(ON_ACCOUNT), client.register_script(RENEW))
-        return self._links.setdefault(_socket_owner(), link)  # Another thread may have got here first.
+    def _confirm(self, link: _Link) -> None:
+        try:
+            link.replication.confirm()
+        except self._redis.ResponseError as error:
+            if not isinstance(error, self._redis.exceptions.NoPermissionError) and "unknown command" not in str(error):
+                raise
+            self._warn_once(_CANNOT_CONFIRM)
 
-    def _warn_of_eviction(self, client: Any) -> None:
-        where = {"target_nodes": client.get_node_from_key(self._format_key)} if self.address.kind == "cluster" else {}
+    def _connect(self, servers: Servers) -> _Link:
+        client = servers.primary()
+        prefix = self._prefix_for(client)
+        self._was_reached = True
         # INFO, since managed services disable CONFIG. A login that may not run even that can still keep a ledger.
-        with suppress(self._redis.exceptions.ResponseError):
-            policy = client.info("memory", **where).get("maxmemory_policy", "")
-            if policy.startswith("allkeys") and not self._has_warned:
-                self._has_warned = True
-                log.warning(
-                    "%s has maxmemory-policy %s, so it may evict a shared budget, which then starts again from zero; "
-                    "set noeviction or a volatile policy",
-                    self.address.shown,
-                    policy,
+        with suppress(self._redis.ResponseError):
+            if (policy := client.info("memory").get("maxmemory_policy", "")).startswith("allkeys"):
+                self._warn_once(
+                    f"has maxmemory-policy {policy}, so it may evict a shared budget, which then starts again from "
+                    "zero; set noeviction or a volatile policy"
                 )
+        scripts = client.register_script(ON_ACCOUNT), client.register_script(RENEW)
+        return _Link(client, prefix, *scripts, Replication(client, self.address, servers.has_successor))
+
+    def _prefix_for(self, client: Any) -> str:
+        """Keys need a hash tag on any sharded server, and some, such as Azure Managed Redis, pass for a single one."""
+        if self.address.kind != "cluster":
+            try:
+                client.register_script("return 0")([f"{_PREFIX}format", f"{_PREFIX}accounts"])
+                return _PREFIX
+            except self._redis.ResponseError as error:
+                if "same slot" not in str(error):
+                    raise
+            if client.exists(f"{_PREFIX}format"):  # Starting a second ledger would forget this one's spending.
+                cause = f"it was sharded after its ledger was written; rename each key {_PREFIX}* to {HASH_TAG}:*"
+                raise StoreUnavailable(self.address, cause, lasting=True)
+        return f"{HASH_TAG}:"
+
+    def _warn_once(self, problem: str) -> None:
+        if problem not in self._warnings:
+            self._warnings.add(problem)
+            log.warning("%s %s", self.address.shown, problem)
 
     def _checked(self, reply: list[Any]) -> list[Any]:
         if reply[0] == "format":
@@ -169,7 +222,11 @@ def _name(account: Account) -> str:
 
 
 def _answer(reply: list[Any]) -> Grant | Denial:
-    return Grant(Tally(*map(int, reply[1].split()))) if reply[0] == "granted" else _denial(*reply)
+    return Grant(Tally(*map(int, reply[1]))) if reply[0] == "granted" else _denial(*reply)
+
+
+def _settlement(reply: list[Any]) -> Settlement:
+    return Settlement(Tally(*map(int, reply[1])), was_known=reply[0] == "done")
 
 
 def _denial(answer: str, now: int, waiting: int, ahead: int, flat: list[str]) -> Denial:
@@ -186,14 +243,12 @@ def _denial(answer: str, now: int, waiting: int, ahead: int, flat: list[str]) ->
 
 
 _ledgers: weakref.WeakSet[RedisLedger] = weakref.WeakSet()
-_inherited: list[_Link] = []
+_inherited: list[object] = []
 
 
 def _forget_the_parent() -> None:
-    """A forked child starts afresh. It keeps its parent's clients unused, since even closing one takes its locks."""
     for ledger in _ledgers:
-        _inherited.extend(ledger._links.values())
-        ledger._links, ledger._turnstile = {}, Turnstile(ledger.connections)
+        ledger.after_fork_in_child()
 
 
 if hasattr(os, "register_at_fork"):

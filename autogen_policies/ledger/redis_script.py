@@ -2,14 +2,14 @@
 
 Lua has only doubles. So amounts travel as decimal strings, Redis adds them (HINCRBY), and `within` compares them in
 two halves that a double holds exactly.
+
+A repeated hold or settlement still writes something, because `WAIT` confirms only what its own connection wrote.
 """
 
-from .entries import WHOLE_STORE
 from .interface import FORMAT, MEMORY_SECONDS, PLACE_SECONDS
 
 _OPENING = f"""
 local FORMAT, MEMORY_MS, PLACE_MS = '{FORMAT}', {MEMORY_SECONDS * 1000}, {int(PLACE_SECONDS * 1000)}
-local WHOLE_STORE = '{WHOLE_STORE}'
 
 local format = redis.call('GET', KEYS[1])
 if format and format ~= FORMAT then return {{'format', format}} end
@@ -80,10 +80,16 @@ local lease = redis.call('HGET', account, lease_field)
 local amount = {unpack(ARGV, 4, 7)}
 local was_settled = redis.call('ZSCORE', settled_key, id)
 
+local function settled()
+    local figures = redis.call('HMGET', account, unpack(TALLY))
+    for i = 1, #TALLY do figures[i] = figures[i] or '0' end
+    return figures
+end
+
 if operation == 'settle' then
-    if was_settled then return {'done'} end
     -- First, because Redis does not undo a script that fails halfway, and a repeat must not add anything again.
     redis.call('ZADD', settled_key, whole(now), id)
+    if was_settled then return {'done', settled()} end
     open_account()
     for i, unit in ipairs(TALLY) do
         if amount[i] ~= '0' then redis.call('HINCRBY', account, unit, amount[i]) end
@@ -97,21 +103,23 @@ if operation == 'settle' then
         redis.call('HDEL', line, id)
     end
     redis.call('ZREMRANGEBYSCORE', settled_key, '-inf', whole(now - MEMORY_MS))
-    return {lease and 'done' or 'unknown'}
+    return {lease and 'done' or 'unknown', settled()}
 end
 
 -- What is left is 'hold'.
-local totals = redis.call('HMGET', account, 'leased_nano_usd', 'leased_tokens', unpack(TALLY))
-for i = 1, #totals do totals[i] = totals[i] or '0' end
-local granted = {'granted', table.concat(totals, ' ', 3)}
-if lease then return granted end
-if was_settled then return balance('denied', 0) end
 local limit, room, lease_ms = {unpack(ARGV, 8, 9)}, {unpack(ARGV, 10, 11)}, ARGV[12]
+local totals = settled()
+if lease then
+    redis.call('HSET', account, lease_field, whole(now + lease_ms) .. lease:match(' .*'))
+    return {'granted', totals}
+end
+if was_settled then return balance('denied', 0) end
 open_account()
 redis.call('HSET', account, 'limit_nano_usd', limit[1], 'limit_tokens', limit[2])
 
-local pauses = redis.call('HMGET', paused_key, name:match(':(.*)'), WHOLE_STORE)
-if pauses[1] or pauses[2] then return balance('paused', 0) end
+for _, pause in ipairs(redis.call('HMGET', paused_key, unpack(ARGV, 13))) do
+    if pause then return balance('paused', 0) end
+end
 
 local waiting, gone, count = read_line()
 for _, other in ipairs(gone) do redis.call('HDEL', line, other) end
@@ -124,7 +132,7 @@ end
 local fits = true
 for i = 1, 2 do
     if room[i] ~= '' then
-        local amounts = {totals[i], totals[i + 2], amount[i]}
+        local amounts = {totals[i], redis.call('HGET', account, 'leased_' .. TALLY[i]) or '0', amount[i]}
         for _, other in ipairs(ahead) do amounts[#amounts + 1] = other[i] end
         fits = fits and within(amounts, room[i])
     end
@@ -134,7 +142,7 @@ if fits then
     for i = 1, 2 do redis.call('HINCRBY', account, 'leased_' .. TALLY[i], amount[i]) end
     redis.call('HSET', account, lease_field, whole(now + lease_ms) .. ' ' .. table.concat(amount, ' '))
     if waiting[id] then redis.call('HDEL', line, id) end
-    return granted
+    return {'granted', totals}
 end
 local place = waiting[id] and waiting[id].place or last_place + 1
 redis.call('HSET', line, id, table.concat({whole(place), whole(now + PLACE_MS), amount[1], amount[2]}, ' '))

@@ -7,22 +7,19 @@ import time
 import uuid
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from decimal import Decimal
 from functools import partial
 
 from ..core.limits import Hold, Quote, SpendLimit
+from ..core.sentences import in_units, stop_for
 from ..core.stop import Stop
-from ..core.text import shorten
 from ..core.usage import Amount
-from ..meter.allowance import Limits, affordable_output, budget_stop, in_units
+from ..meter.allowance import Limits, affordable_output
 from . import keeper
-from .entries import NANO, WHOLE_STORE, Account, Balance, Cap, Denial, Grant, Lease, Per, Tally
-from .high_water import HighWater
+from .entries import NANO, Account, Balance, Cap, Denial, Grant, Lease, Per, Tally
 from .interface import PLACE_SECONDS, Ledger, StoreUnavailable, with_retries
-
-PATIENCE_SECONDS = 30.0
-"""How long a call waits while nothing is settled on its key. It outlasts a dead worker's lease."""
+from .memory import Memory, Witness
 
 
 class SharedAllowance:
@@ -30,12 +27,14 @@ class SharedAllowance:
 
     limits_output = True
 
-    def __init__(self, ledger: Ledger, key: str, per: Per, limits: Limits, max_output: int | None) -> None:
+    def __init__(
+        self, ledger: Ledger, key: str, per: Per, limits: Limits, max_output: int | None, memory: Memory
+    ) -> None:
         self.ledger, self.key, self.per = ledger, key, per
         self.max_output = max_output
         self.limits = dict(limits)
         self._cut: Stop | None = None
-        self._seen = HighWater(ledger.address)
+        self.witness = Witness(ledger.address, memory)
 
     @property
     def needs_price(self) -> bool:
@@ -49,7 +48,7 @@ class SharedAllowance:
             return False
         self.limits |= {unit: min(limit, self.limits.get(unit, limit)) for unit, limit in other.limits.items()}
         self.max_output = min(filter(None, (self.max_output, other.max_output)), default=None)
-        self._seen = other._seen  # So a job's later chats know what its earlier ones saw.
+        self.witness = other.witness  # So a job's later chats know what its earlier ones saw.
         return True
 
     def hold(self, quote: Quote, pause: Callable[[float], bool]) -> Hold | Stop:
@@ -64,7 +63,7 @@ class SharedAllowance:
 
     def paused(self) -> Stop | None:
         try:
-            return _paused_stop(self.key) if with_retries(self.ledger.pauses) & {self.key, WHOLE_STORE} else None
+            return self._paused_stop() if with_retries(partial(self.ledger.is_paused, self.key)) else None
         except StoreUnavailable as error:
             return unavailable_stop(self.ledger, error)
 
@@ -83,48 +82,53 @@ class SharedAllowance:
         return result
 
     def _queue(self, lease: Lease, quote: Quote, pause: Callable[[float], bool]) -> _Hold | Stop | None:
-        """Ask until the call is held or refused. None when a new period begins first."""
+        """Ask until the call is held or refused. None when it must start again, as it does in a new period.
+
+        Calls in flight mostly settle for far less than they hold, so this one waits for them and is not cut short.
+        No wait is for ever: a hold that its worker stops renewing soon counts as spent.
+        """
         # Most calls fit whole, so the first request assumes an empty account and saves a read.
-        balance = Balance()
+        account, memory, balance = lease.account, self.witness.memory, Balance()
         output, unit = self._fit(quote, Tally())
         if output is None:
-            balance = with_retries(partial(self.ledger.balance, lease.account), pause)
+            balance = memory.corrected(account, with_retries(partial(self.ledger.balance, account), pause))
         moved_at = time.monotonic()
         while output is not None:
-            amount = Tally.of(quote.amount(output))
-            answer = self._ask(lease, amount, quote.reserve, pause)
-            if self._seen.loss:
-                return unavailable_stop(self.ledger, self._seen.loss)
+            amount, before = Tally.of(quote.amount(output)), memory.recall(account)
+            answer = self._ask(lease, amount, quote.reserve, before.forgotten, pause)
+            known = self.witness.note(before, answer.settled if isinstance(answer, Grant) else answer.balance.settled)
+            if self.witness.loss:
+                return unavailable_stop(self.ledger, self.witness.loss)
+            if known.forgotten != before.forgotten:  # The store was offered more room than there is.
+                return None
             if isinstance(answer, Grant):
-                hold = _Hold(self, lease, output, amount, unit, answer.settled, balance.expired)
+                hold = _Hold(self._settle, lease, output, amount, unit, Tally.sum((known.settled, balance.expired)))
                 keeper.keep_alive(self.ledger, lease, amount, hold)
                 return hold
             if answer.is_paused:
-                return _paused_stop(self.key)
-            if answer.balance.spent != balance.spent:
+                return self._paused_stop()
+            earlier, asked = balance, output
+            balance = replace(answer.balance, settled=Tally.sum((answer.balance.settled, known.forgotten)))
+            if balance.spent != earlier.spent:
                 moved_at = time.monotonic()
-            balance, idle, asked = answer.balance, time.monotonic() - moved_at, output
-            # Calls in flight mostly settle for far less than they hold, so waiting beats cutting this one short.
-            taken = balance.spent if idle < PATIENCE_SECONDS else Tally.sum((balance.spent, balance.held))
-            output, unit = self._fit(quote, taken)
+            output, unit = self._fit(quote, balance.spent)
             must_wait = output is not None and (output == asked or answer.ahead)
-            if must_wait and not pause(_pause_seconds(answer.ahead, idle)):
+            if must_wait and not pause(_pause_seconds(answer.ahead, time.monotonic() - moved_at)):
                 break
-            if Account.current(self.key, self.per) != lease.account:
+            if Account.current(self.key, self.per) != account:
                 return None
-        return self._refusal(lease.account, quote, unit, balance)
+        return self._refusal(account, quote, unit, balance)
 
-    def _ask(self, lease: Lease, amount: Tally, reserve: Amount, pause: Callable[[float], bool]) -> Grant | Denial:
-        # The same share of the reserve as `affordable_output` sets aside.
-        kept = {unit: min(getattr(reserve, unit) or 0, Decimal(limit) / 2) for unit, limit in self.limits.items()}
-        limit = cap_of(self.limits)
-        room = cap_of({unit: self.limits[unit] - kept[unit] for unit in kept}) if any(kept.values()) else limit
-        ask = partial(self.ledger.hold, lease, amount, limit=limit, room=room, seconds=keeper.LEASE_SECONDS)
-        # Read first: other threads may raise the mark past this answer while it is on its way.
-        mark = self._seen.mark(lease.account)
-        answer = with_retries(ask, pause)
-        self._seen.compare(lease.account, mark, answer.settled if isinstance(answer, Grant) else answer.balance.settled)
-        return answer
+    def _ask(
+        self, lease: Lease, amount: Tally, reserve: Amount, forgotten: Tally, pause: Callable[[float], bool]
+    ) -> Grant | Denial:
+        room = {}
+        for unit, limit in self.limits.items():
+            # The same share of the reserve as `affordable_output` sets aside.
+            kept = min(getattr(reserve, unit) or 0, Decimal(limit) / 2)
+            room[unit] = max(0, limit - kept - getattr(forgotten, unit))
+        caps = {"limit": cap_of(self.limits), "room": cap_of(room)}
+        return with_retries(partial(self.ledger.hold, lease, amount, **caps, seconds=keeper.LEASE_SECONDS), pause)
 
     def _withdraw(self, lease: Lease) -> None:
         """Give up the lease, or its place in the line."""
@@ -135,8 +139,12 @@ class SharedAllowance:
     def _settle(self, hold: _Hold, spent: Amount) -> Stop | None:
         try:
             self._owe(hold, spent)
-            if not with_retries(partial(keeper.pay, hold.lease)):
-                self._seen.note_loss(hold.lease.account)
+            before = self.witness.memory.recall(hold.lease.account)
+            if settlement := with_retries(partial(keeper.pay, hold.lease)):
+                if not settlement.was_known:
+                    self.witness.note_loss(hold.lease.account)
+                    before = before._replace(settled=Tally.sum((before.settled, hold.charge)))
+                self.witness.note(before, settlement.settled)
         except StoreUnavailable as error:
             return unavailable_stop(self.ledger, error)
         except BaseException:
@@ -144,9 +152,7 @@ class SharedAllowance:
             with suppress(StoreUnavailable):
                 keeper.pay(hold.lease)
             raise
-        if hold.charge:
-            self._seen.raise_to(hold.lease.account, Tally.sum((hold.settled_before, hold.charge)))
-        return unavailable_stop(self.ledger, self._seen.loss) if self._seen.loss else None
+        return unavailable_stop(self.ledger, self.witness.loss) if self.witness.loss else None
 
     def _owe(self, hold: _Hold, spent: Amount) -> None:
         if not keeper.is_open(hold.lease):
@@ -155,7 +161,7 @@ class SharedAllowance:
         if charge.unpriced_calls and not hold.amount.unpriced_calls:
             charge = charge._replace(nano_usd=hold.amount.nano_usd, unpriced_calls=0)
         if hold.limited_by:
-            total = Tally.sum((hold.settled_before, hold.expired_before, charge))
+            total = Tally.sum((hold.spent_before, charge))
             self._cut = self._stop(hold.lease.account, hold.limited_by, total, "cut")
         hold.charge = charge
         keeper.owe(self.ledger, hold.lease, charge)
@@ -182,6 +188,9 @@ class SharedAllowance:
             details={**stop.details, "held": float(held) if unit == "usd" else held},
         )
 
+    def _paused_stop(self) -> Stop:
+        return stop_for("paused", {"key": self.key})
+
     def _stop(self, account: Account, unit: str, spent: Tally, event: str) -> Stop:
         return shared_stop(account, unit, self.limits[unit], getattr(spent, unit), event)
 
@@ -190,31 +199,26 @@ class SharedAllowance:
 class _Hold:
     """A `Hold` on a lease. Settling it again only finishes the first settlement."""
 
-    allowance: SharedAllowance
+    on_settle: Callable[[_Hold, Amount], Stop | None]
     lease: Lease
     output_tokens: int
     amount: Tally
     limited_by: str | None
-    settled_before: Tally
-    expired_before: Tally
-    charge: Tally | None = None
+    spent_before: Tally
+    charge: Tally = field(default_factory=Tally)
 
     def settle(self, spent: Amount) -> Stop | None:
-        return self.allowance._settle(self, spent)
+        return self.on_settle(self, spent)
 
 
 def shared_stop(account: Account, unit: str, limit: int | Decimal, used: int | Decimal, event: str) -> Stop:
-    stop = budget_stop(unit, limit, used, event, code="shared_budget")
-    sentence = f'{stop.sentence}{f" per {account.per}" if account.per else ""} on key "{shorten(account.key)}"'
-    return replace(stop, sentence=sentence, details={**stop.details, "key": account.key, "period": account.period})
+    number = float if unit == "usd" else int
+    details = {"unit": unit, "limit": number(limit), "spent": number(used), "event": event}
+    return stop_for("shared_budget", details | {"key": account.key, "per": account.per, "period": account.period})
 
 
 def unavailable_stop(ledger: Ledger, error: StoreUnavailable) -> Stop:
     return Stop("store_unavailable", str(error), {"store": ledger.address.shown})
-
-
-def _paused_stop(key: str) -> Stop:
-    return Stop("paused", f'spending on key "{shorten(key)}" is paused', {"key": key})
 
 
 def _pause_seconds(ahead: int, idle: float) -> float:

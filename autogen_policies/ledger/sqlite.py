@@ -1,4 +1,8 @@
-"""The ledger in a SQLite file, for the processes of one host."""
+"""The ledger in a SQLite file, for the processes of one host.
+
+A hold is on the disk before its call is sent. A settlement does not wait for the disk: if a power cut loses it, the
+whole hold stays charged.
+"""
 
 from __future__ import annotations
 
@@ -8,14 +12,16 @@ import threading
 import time
 import weakref
 from collections.abc import Callable, Collection
-from contextlib import suppress
+from contextlib import closing, suppress
 from pathlib import Path
 from typing import TypeVar
 
 from .address import Address
-from .entries import WHOLE_STORE, Account, Balance, Cap, Denial, Grant, Lease, Tally
-from .interface import FORMAT, MEMORY_SECONDS, PLACE_SECONDS, TIMEOUT_SECONDS, Ledger, StoreUnavailable
-from .turnstile import Turnstile
+from .entries import Account, Balance, Cap, Denial, Grant, Lease, Settlement, Tally, keys_over
+from .interface import FORMAT, MEMORY_SECONDS, PLACE_SECONDS, TIMEOUT_SECONDS, Ledger, StoreUnavailable, Turnstile
+
+WAL_BYTES = 4_000_000
+"""The size of write-ahead log that calls for a checkpoint. It is about SQLite's own default."""
 
 _SCHEMA = f"""
 CREATE TABLE IF NOT EXISTS ledger_format (version INTEGER NOT NULL);
@@ -55,12 +61,14 @@ class SqliteLedger(Ledger):
         super().__init__(address)
         self._connection: sqlite3.Connection | None = None
         self._file: tuple[int, int] | None = None
-        self._can_write = False
+        self._can_write = self._has_wal = False
+        self._wal_path = ""
+        self._fork_entry = threading.Lock()
         with _registry_lock:
             _ledgers.add(self)
 
     def hold(self, lease: Lease, amount: Tally, *, limit: Cap, room: Cap, seconds: float) -> Grant | Denial:
-        return self._write(lambda db: _hold(db, lease, amount, limit, room, seconds))
+        return self._write(lambda db: _hold(db, lease, amount, limit, room, seconds), synced=True)
 
     def renew(self, leases: Collection[Lease], seconds: float) -> None:
         def renew(db: sqlite3.Connection) -> None:
@@ -68,19 +76,22 @@ class SqliteLedger(Ledger):
             rows = [(expires, *lease.account, lease.id) for lease in leases]
             db.executemany(f"UPDATE ledger_leases SET expires_ms = ? WHERE {_ACCOUNT} AND id = ?", rows)
 
-        self._write(renew)
+        self._write(renew, synced=False)
 
-    def settle(self, lease: Lease, spent: Tally) -> bool:
-        return self._write(lambda db: _settle(db, lease, spent))
+    def settle(self, lease: Lease, spent: Tally) -> Settlement:
+        return self._write(lambda db: _settle(db, lease, spent), synced=False)
 
     def pause(self, key: str) -> None:
-        self._write(lambda db: db.execute("INSERT OR IGNORE INTO ledger_paused VALUES (?)", (key,)))
+        self._write(lambda db: db.execute("INSERT OR IGNORE INTO ledger_paused VALUES (?)", (key,)), synced=True)
 
     def resume(self, key: str) -> None:
-        self._write(lambda db: db.execute("DELETE FROM ledger_paused WHERE key = ?", (key,)))
+        self._write(lambda db: db.execute("DELETE FROM ledger_paused WHERE key = ?", (key,)), synced=True)
 
     def pauses(self) -> set[str]:
-        return self._read(_pauses) or set()
+        return self._read(lambda db: _pauses(db, "")) or set()
+
+    def is_paused(self, key: str) -> bool:
+        return bool(self._read(lambda db: _pauses(db, "WHERE key IN (?, ?, ?)", *keys_over(key))))
 
     def balance(self, account: Account) -> Balance:
         return self._read(lambda db: _balance(db, account, _now_ms())) or Balance()
@@ -92,22 +103,35 @@ class SqliteLedger(Ledger):
     def close(self) -> None:
         self._turnstile.run(self._disconnect, patience=None)
 
+    def before_fork(self) -> None:
+        """Close the connection, and keep every thread from opening one until `after_fork`."""
+        self._turnstile.enter(self._fork_entry, patience=None)
+        self._disconnect()
+
+    def after_fork(self, *, in_child: bool) -> None:
+        if in_child:  # The threads that were in the line did not come along.
+            self._turnstile = Turnstile(self.connections)
+        self._turnstile.leave(self._fork_entry)
+
     def __del__(self) -> None:
         if self._connection:  # Not `_disconnect`: at exit the module's names may be gone.
             self._connection.close()
 
-    def _write(self, work: Callable[[sqlite3.Connection], T]) -> T:
-        return self._in_turn(lambda: self._transact(work, writes=True))
+    def _write(self, work: Callable[[sqlite3.Connection], T], *, synced: bool) -> T:
+        return self._in_turn(lambda: self._transact(work, writes=True, synced=synced))
 
     def _read(self, work: Callable[[sqlite3.Connection], T]) -> T | None:
         with suppress(_NoLedger):
             return self._in_turn(lambda: self._transact(work, writes=False))
         return None
 
-    def _transact(self, work: Callable[[sqlite3.Connection], T], *, writes: bool) -> T:
+    def _transact(self, work: Callable[[sqlite3.Connection], T], *, writes: bool, synced: bool = False) -> T:
         try:
             try:
                 db = self._connected(writes=writes)
+                if writes and self._has_wal:  # Under any other journal, a commit that is not synced risks the file.
+                    self._checkpoint(db)
+                    db.execute(f"PRAGMA synchronous = {'FULL' if synced else 'NORMAL'}")
                 db.execute("BEGIN IMMEDIATE" if writes else "BEGIN")
                 result = work(db)
                 db.commit()
@@ -128,8 +152,7 @@ class SqliteLedger(Ledger):
             raise _NoLedger
         if not os.path.isdir(folder := os.path.dirname(path)):
             raise StoreUnavailable(self.address, f"the folder {folder} does not exist", lasting=True)
-        uri = f"{Path(path).as_uri()}?mode={'rwc' if writes else 'rw'}"
-        db = sqlite3.connect(uri, timeout=TIMEOUT_SECONDS, uri=True, isolation_level=None, check_same_thread=False)
+        db = _open(path, "rwc" if writes else "rw")
         self._connection, self._file, self._can_write = db, _identity(path), writes
         self._prepare(db, writes=writes)
         return db
@@ -144,9 +167,23 @@ class SqliteLedger(Ledger):
             db.execute("PRAGMA journal_mode = WAL")
         if writes and not tables >= {"ledger_format", "ledger_paused"}:
             db.executescript(f"BEGIN IMMEDIATE; {_SCHEMA} COMMIT;")
-        if db.execute("PRAGMA journal_mode").fetchone() == ("wal",):
-            # Safe against any crash of a process. Waiting for the disk would be paid while every other writer queues.
-            db.execute("PRAGMA synchronous = NORMAL")
+        self._wal_path = f"{os.path.realpath(self.address.location)}-wal"
+        self._has_wal = db.execute("PRAGMA journal_mode").fetchone() == ("wal",)
+        db.executescript(f"PRAGMA wal_autocheckpoint = 0; PRAGMA journal_size_limit = {WAL_BYTES}")
+
+    def _checkpoint(self, db: sqlite3.Connection) -> None:
+        """Copy a long write-ahead log into the database, while no process can write.
+
+        Before SQLite 3.51.3, a checkpoint that races with another connection's commit can corrupt the file
+        (https://sqlite.org/wal.html#walresetbug). SQLite's automatic checkpoints take no write lock, and its other
+        kinds go on without it when it is busy. So one connection holds that lock while a second one checkpoints.
+        """
+        with suppress(FileNotFoundError):
+            if os.path.getsize(self._wal_path) > WAL_BYTES:
+                db.execute("BEGIN IMMEDIATE")
+                with closing(_open(self.address.location, "rw")) as second:
+                    second.execute("PRAGMA wal_checkpoint(PASSIVE)").fetchall()
+                db.rollback()
 
     def _disconnect(self) -> None:
         db, self._connection = self._connection, None
@@ -161,15 +198,23 @@ class _NoLedger(Exception):
     """Nothing has been written yet, and a reader must not be the one to create the store."""
 
 
+def _open(path: str, mode: str) -> sqlite3.Connection:
+    uri = f"{Path(path).as_uri()}?mode={mode}"
+    db = sqlite3.connect(uri, timeout=TIMEOUT_SECONDS, uri=True, isolation_level=None, check_same_thread=False)
+    db.execute("PRAGMA fullfsync = ON")  # On macOS, a plain fsync stops at the drive's cache.
+    return db
+
+
 def _hold(db: sqlite3.Connection, lease: Lease, amount: Tally, limit: Cap, room: Cap, seconds: float) -> Grant | Denial:
     account, now = lease.account, _now_ms()
     is_held, was_settled, is_paused = db.execute(
         f"SELECT EXISTS (SELECT 1 FROM ledger_leases WHERE {_ACCOUNT} AND id = ?), "
-        "EXISTS (SELECT 1 FROM ledger_settled WHERE id = ?), EXISTS (SELECT 1 FROM ledger_paused WHERE key IN (?, ?))",
-        (*account, lease.id, lease.id, account.key, WHOLE_STORE),
+        "EXISTS (SELECT 1 FROM ledger_settled WHERE id = ?), "
+        "EXISTS (SELECT 1 FROM ledger_paused WHERE key IN (?, ?, ?))",
+        (*account, lease.id, lease.id, *keys_over(account.key)),
     ).fetchone()
     if is_held:
-        return Grant(_balance(db, account, now).settled)
+        return Grant(_settled(db, account))
     if was_settled:
         return Denial(_balance(db, account, now), 0)
     db.execute(
@@ -192,18 +237,20 @@ def _hold(db: sqlite3.Connection, lease: Lease, amount: Tally, limit: Cap, room:
         db.execute("INSERT INTO ledger_leases VALUES (?, ?, ?, ?, ?, ?, ?, ?)", row)
         db.execute("DELETE FROM ledger_waiting WHERE id = ?", (lease.id,))
         return Grant(balance.settled)
+    # A waiting call asks many times a second. Most of those requests write nothing, and so sync nothing.
     db.execute(
         "INSERT INTO ledger_waiting VALUES (NULL, ?, ?, ?, ?, ?, ?) ON CONFLICT (id) DO UPDATE "
-        "SET expires_ms = excluded.expires_ms, nano_usd = excluded.nano_usd, tokens = excluded.tokens",
+        "SET expires_ms = excluded.expires_ms, nano_usd = excluded.nano_usd, tokens = excluded.tokens "
+        "WHERE excluded.expires_ms - expires_ms > 500 OR (nano_usd, tokens) != (excluded.nano_usd, excluded.tokens)",
         (*account, lease.id, now + int(PLACE_SECONDS * 1000), amount.nano_usd, amount.tokens),
     )
     return Denial(_balance(db, account, now), ahead)
 
 
-def _settle(db: sqlite3.Connection, lease: Lease, spent: Tally) -> bool:
+def _settle(db: sqlite3.Connection, lease: Lease, spent: Tally) -> Settlement:
     now = _now_ms()
     if not db.execute("INSERT OR IGNORE INTO ledger_settled VALUES (?, ?)", (lease.id, now)).rowcount:
-        return True
+        return Settlement(_settled(db, lease.account), was_known=True)
     db.execute("DELETE FROM ledger_settled WHERE at_ms < ?", (now - MEMORY_SECONDS * 1000,))
     db.execute("DELETE FROM ledger_waiting WHERE id = ?", (lease.id,))
     db.execute(
@@ -213,12 +260,18 @@ def _settle(db: sqlite3.Connection, lease: Lease, spent: Tally) -> bool:
         "calls = calls + excluded.calls, unpriced_calls = unpriced_calls + excluded.unpriced_calls",
         (*lease.account, *spent),
     )
-    return db.execute(f"DELETE FROM ledger_leases WHERE {_ACCOUNT} AND id = ?", (*lease.account, lease.id)).rowcount > 0
+    closed = db.execute(f"DELETE FROM ledger_leases WHERE {_ACCOUNT} AND id = ?", (*lease.account, lease.id)).rowcount
+    return Settlement(_settled(db, lease.account), was_known=closed > 0)
 
 
-def _pauses(db: sqlite3.Connection) -> set[str]:
-    # A ledger from before there were pauses gains their table from its next writer.
-    return {key for (key,) in db.execute("SELECT key FROM ledger_paused")} if "ledger_paused" in _tables(db) else set()
+def _settled(db: sqlite3.Connection, account: Account) -> Tally:
+    return Tally(*db.execute(f"SELECT {_TALLY} FROM ledger_accounts WHERE {_ACCOUNT}", account).fetchone() or ())
+
+
+def _pauses(db: sqlite3.Connection, where: str, *keys: str) -> set[str]:
+    if "ledger_paused" not in _tables(db):  # A ledger from before there were pauses gains it from its next writer.
+        return set()
+    return {key for (key,) in db.execute(f"SELECT key FROM ledger_paused {where}", keys)}
 
 
 def _tables(db: sqlite3.Connection) -> set[str]:
@@ -258,29 +311,25 @@ def _now_ms() -> int:
 # connection there could corrupt the file, so no connection is left open while the process forks.
 _ledgers: weakref.WeakSet[SqliteLedger] = weakref.WeakSet()
 _registry_lock = threading.Lock()
-_closed_for_fork: dict[SqliteLedger, threading.Lock] = {}
+_closed_for_fork: list[SqliteLedger] = []
 
 
 def _before_fork() -> None:
     _registry_lock.acquire()
-    for ledger in list(_ledgers):
-        entry = _closed_for_fork[ledger] = threading.Lock()
-        ledger._turnstile.enter(entry, patience=None)
-        ledger._disconnect()
+    _closed_for_fork[:] = _ledgers
+    for ledger in _closed_for_fork:
+        ledger.before_fork()
 
 
-def _after_fork_in_parent() -> None:
+def _after_fork(*, in_child: bool) -> None:
     while _closed_for_fork:
-        ledger, entry = _closed_for_fork.popitem()
-        ledger._turnstile.leave(entry)
-    _registry_lock.release()
-
-
-def _after_fork_in_child() -> None:
-    while _closed_for_fork:
-        _closed_for_fork.popitem()[0]._turnstile = Turnstile(SqliteLedger.connections)
+        _closed_for_fork.pop().after_fork(in_child=in_child)
     _registry_lock.release()
 
 
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(before=_before_fork, after_in_parent=_after_fork_in_parent, after_in_child=_after_fork_in_child)
+    os.register_at_fork(
+        before=_before_fork,
+        after_in_parent=lambda: _after_fork(in_child=False),
+        after_in_child=lambda: _after_fork(in_child=True),
+    )

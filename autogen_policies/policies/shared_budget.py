@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import KW_ONLY, dataclass, replace
 from decimal import Decimal
 from functools import cached_property, partial
@@ -16,12 +16,13 @@ from ..core.message import Message
 from ..core.policy import Check, Policy
 from ..core.settings import check_count, check_quantity
 from ..core.stop import Stop
+from ..core.usage import Amount
 from ..ledger import ledger_at
 from ..ledger.address import Address, parse_address
-from ..ledger.entries import LARGEST, NANO, PERIOD_FORMATS, Account, Per, check_key
-from ..ledger.interface import with_retries
-from ..ledger.shared_allowance import SharedAllowance, cap_of
-from ..ledger.watcher import Watcher
+from ..ledger.entries import LARGEST, NANO, PERIOD_FORMATS, Account, Per, Tally, check_key
+from ..ledger.interface import Ledger, StoreUnavailable, with_retries
+from ..ledger.memory import Memory, Witness
+from ..ledger.shared_allowance import SharedAllowance, cap_of, shared_stop, unavailable_stop
 from ..meter.allowance import Limits
 from .budget import Budget
 
@@ -41,6 +42,7 @@ class SharedBudget(Policy):
     in UTC, or None for a budget that never renews. Each model call holds its worst case first, and waits its turn
     while other calls hold the room; `max_output`, the output limit for requests that set none, keeps holds small.
     A worker that dies is charged its whole hold. When the store cannot be reached, no call is made.
+    If the store loses its data, this object still counts the spending that it has seen.
 
     With `key_tag`, the key is "KEY:VALUE", where VALUE is that tag of the guard: one policy, a budget for each tenant.
     """
@@ -58,7 +60,7 @@ class SharedBudget(Policy):
     can_start_afresh = False
 
     def __post_init__(self) -> None:
-        _ = self._address
+        _ = self._address, self._memory  # Made now, so that two threads cannot each make their own.
         check_key("key", self.key)
         if self.key_tag is not None:
             check_key("key_tag", self.key_tag)
@@ -85,16 +87,17 @@ class SharedBudget(Policy):
             return self._as_soft_budget(run)
         ledger, key = ledger_at(self._address), self._key_for(run.tags)
         if not run.enforcing:
-            watcher = Watcher(ledger, key, self.per, self._limits, run.spent)
+            watcher = _Watcher(ledger, key, self.per, self._limits, run.spent)
             run.refresh_with(watcher.read)
             return watcher.check
-        run.limit_spending(SharedAllowance(ledger, key, self.per, self._limits, self.max_output))
+        run.limit_spending(SharedAllowance(ledger, key, self.per, self._limits, self.max_output, self._memory))
         return lambda message: None
 
     def remaining(self, tags: Mapping[str, Any] | None = None) -> Remaining:
         """What is neither spent nor held in this period. It waits for the store, and raises `OSError` if that fails."""
         account = Account.current(self._key_for(tags or {}), self.per)
-        left = with_retries(partial(ledger_at(self._address).balance, account)).left(cap_of(self._limits))
+        balance = with_retries(partial(ledger_at(self._address).balance, account))
+        left = self._memory.corrected(account, balance).left(cap_of(self._limits))
         return Remaining(None if left.usd is None else float(left.usd), left.tokens)
 
     def __repr__(self) -> str:
@@ -103,6 +106,10 @@ class SharedBudget(Policy):
     @cached_property
     def _address(self) -> Address:
         return parse_address(self.url)
+
+    @cached_property
+    def _memory(self) -> Memory:
+        return Memory()
 
     @property
     def _limits(self) -> Limits:
@@ -130,3 +137,54 @@ class SharedBudget(Policy):
             return stop and replace(stop, code="shared_budget", details={**stop.details, "key": self.key})
 
         return check
+
+
+class _Reading(NamedTuple):
+    """An account's spending, as the store last gave it."""
+
+    account: Account
+    recorded: Tally
+    others: Tally
+    """What was recorded at the period's first reading, less what this run had spent by then."""
+
+
+class _Watcher:
+    """Fires once the key's spending, with this run's on top, has reached a limit. Only `read` touches the store."""
+
+    def __init__(self, ledger: Ledger, key: str, per: Per, limits: Limits, spent: Callable[[], Amount]) -> None:
+        self._ledger, self._key, self._per, self._limits, self._spent = ledger, key, per, limits, spent
+        self._witness = Witness(ledger.address, Memory())
+        self._reading: _Reading | None = None
+        self._found: Stop | None = None
+
+    def read(self) -> None:
+        if self._found:  # So a store that hangs delays the chat only once.
+            return
+        account, own = Account.current(self._key, self._per), Tally.of(self._spent())
+        before = self._witness.memory.recall(account)
+        try:
+            balance = self._ledger.balance(account)
+        except StoreUnavailable as error:
+            self._found = unavailable_stop(self._ledger, error)
+            return
+        self._witness.note(before, balance.settled)
+        if self._witness.loss:
+            self._found = unavailable_stop(self._ledger, self._witness.loss)
+        elif self._reading and self._reading.account == account:
+            self._reading = self._reading._replace(recorded=balance.spent)
+        else:
+            self._reading = _Reading(account, balance.spent, balance.spent.minus(own))
+
+    def check(self, message: Message) -> Stop | None:
+        if not self._found and self._reading and (reached := self._reached(self._reading)):
+            self._found = reached
+        return self._found
+
+    def _reached(self, reading: _Reading) -> Stop | None:
+        # The store has this run's calls only if another policy enforces the key, so they cannot just be added.
+        with_ours = Tally.sum((reading.others, Tally.of(self._spent())))
+        for unit, limit in self._limits.items():
+            used = max(getattr(reading.recorded, unit), getattr(with_ours, unit))
+            if used >= limit:
+                return shared_stop(reading.account, unit, limit, used, "reached")
+        return None

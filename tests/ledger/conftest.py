@@ -71,6 +71,7 @@ def short_leases(monkeypatch):
 @pytest.fixture
 def few_retries(monkeypatch):
     monkeypatch.setattr(interface, "RETRY_SECONDS", 0.1)
+    monkeypatch.setattr(interface, "FAILOVER_SECONDS", 0.1)
 
 
 @pytest.fixture(autouse=True)

@@ -73,21 +73,27 @@ class Server:
             return False
 
 
-def sentinels(folder, primary, can_fail_over, password):
-    """Three that replace `primary` a second after it dies, or one that only says where it is."""
+def replica_of(primary, folder, priority=100, **settings):
+    replica = Server(folder, f"replicaof 127.0.0.1 {primary.port}", f"replica-priority {priority}", **settings)
+    eventually(lambda: replica.command("INFO")["master_link_status"] == "up")
+    return replica
+
+
+def sentinels(folder, primary, replicas, password):
+    """Three that replace `primary` a second after it dies, or without replicas one that only says where it is."""
     lines = [f"sentinel monitor budgets 127.0.0.1 {primary.port} 2"]
-    if can_fail_over:
+    if replicas:
         lines += ["sentinel down-after-milliseconds budgets 1000", "sentinel failover-timeout budgets 3000"]
     if primary.password:
         lines.append(f'sentinel auth-pass budgets "{primary.password}"')
     settings = {"password": password, "certificate": primary.certificate, "is_sentinel": True}
-    group = [Server(folder, *lines, **settings) for _ in range(3 if can_fail_over else 1)]
+    group = [Server(folder, *lines, **settings) for _ in range(3 if replicas else 1)]
 
     def is_ready(sentinel):
-        state, replicas = sentinel.command("SENTINEL MASTER", "budgets"), sentinel.command("SENTINEL SLAVES", "budgets")
-        return state["num-other-sentinels"] == 2 and [each["flags"] for each in replicas] == ["slave"]
+        state, known = sentinel.command("SENTINEL MASTER", "budgets"), sentinel.command("SENTINEL SLAVES", "budgets")
+        return state["num-other-sentinels"] == 2 and [each["flags"] for each in known] == ["slave"] * replicas
 
-    if can_fail_over:
+    if replicas:
         eventually(lambda: all(map(is_ready, group)))
     return group
 

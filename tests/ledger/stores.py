@@ -14,7 +14,7 @@ from autogen_policies.ledger import keeper, ledger_at
 from autogen_policies.ledger.address import parse_address
 from autogen_policies.ledger.entries import Account
 from autogen_policies.wording.answer import Progress
-from tests.ledger.servers import Server, cluster, eventually, sentinels
+from tests.ledger.servers import Server, cluster, replica_of, sentinels
 
 # gpt-4o with a short prompt: $0.0025 and up to $0.16384 more.
 CALL = Quote(1000, 16_384, 16, prompt_usd=Decimal("0.0025"), usd_per_output_token=Decimal("0.00001"))
@@ -98,17 +98,13 @@ class RedisStore(Store):
 
 
 class SentinelStore(RedisStore):
-    """A primary that Sentinels watch, with a replica to fail over to if `can_fail_over`."""
+    """A primary that Sentinels watch. It can fail over to the first of its replicas, if it has any."""
 
-    def __init__(self, folder, *, can_fail_over=False, sentinel_password=None, **settings):
+    def __init__(self, folder, *, replicas=0, sentinel_password=None, **settings):
         self.server = Server(folder, **settings)
-        self.servers = [self.server]
-        if can_fail_over:
-            self.replica = Server(folder, f"replicaof 127.0.0.1 {self.server.port}", **settings)
-            self.servers.append(self.replica)
-            eventually(lambda: self.replica.command("INFO")["master_link_status"] == "up")
-        self.sentinels = sentinels(folder, self.server, can_fail_over, sentinel_password)
-        self.servers += self.sentinels
+        self.replicas = [replica_of(self.server, folder, priority + 1, **settings) for priority in range(replicas)]
+        self.sentinels = sentinels(folder, self.server, replicas, sentinel_password)
+        self.servers = [self.server, *self.replicas, *self.sentinels]
         self.url = f"redis+sentinel://{','.join(f'127.0.0.1:{each.port}' for each in self.sentinels)}/budgets"
 
 

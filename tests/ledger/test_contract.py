@@ -5,9 +5,9 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from autogen_policies.ledger.entries import LARGEST, WHOLE_STORE, Account, Balance, Cap, Grant, Lease, Tally
+from autogen_policies.ledger.entries import LARGEST, WHOLE_STORE, Account, Balance, Cap, Grant, Lease, Settlement, Tally
 from autogen_policies.ledger.interface import StoreUnavailable
-from tests.ledger.stores import eventually
+from tests.ledger.servers import eventually
 
 TEAM = Account("team", "2031-05-17")
 CAP = Cap(nano_usd=100)
@@ -90,8 +90,7 @@ def test_repeating_an_operation_changes_nothing(ledger):
     lease = held(ledger, call(60))
     assert ask(ledger, lease, call(60)) is None
     assert ledger.balance(TEAM).held == call(60)
-    assert ledger.settle(lease, call(7)) is True
-    assert ledger.settle(lease, call(7)) is True
+    assert [ledger.settle(lease, call(7)) for _ in range(2)] == [Settlement(call(7), was_known=True)] * 2
     assert ledger.balance(TEAM) == Balance(CAP, settled=call(7))
 
 
@@ -126,7 +125,7 @@ def test_a_late_renewal_revives_only_its_own_holds(ledger):
 def test_a_call_is_charged_even_if_the_store_lost_its_hold(store, ledger):
     lease = held(ledger, call(60))
     store.lose_everything()
-    assert ledger.settle(lease, call(7)) is False
+    assert ledger.settle(lease, call(7)) == Settlement(call(7), was_known=False)
     ledger.close()
     assert ledger.balance(TEAM) == Balance(settled=call(7))
 
@@ -183,14 +182,25 @@ def test_a_pause_denies_holds_on_its_key_in_every_period_until_it_is_lifted(ledg
     assert ledger.pauses() == {key}
     for period in ("all", "2031-05-17T08"):
         assert ask(ledger, new_lease(Account(key, period)), call(1)) == (Balance(CAP), 0, True)
-    held(ledger, call(1), Account(key + ":other", "all"))
+    held(ledger, call(1), Account(key + "2", "all"))
     ledger.resume(key)
     held(ledger, call(1), Account(key, "all"))
+
+
+@pytest.mark.parametrize(
+    ("paused", "covered"), [("a", ["a", "a:b", "a:b:c"]), ("a:b", ["a:b"]), ("b", ["b:a"]), ("%", []), ("*", [])]
+)
+def test_a_pause_covers_the_tenants_of_its_key_and_no_others(ledger, paused, covered):
+    keys = ["a", "a:b", "a:b:c", "ab", "ab:c", "A:b", "b:a"]
+    ledger.pause(paused)
+    assert [key for key in keys if ask(ledger, new_lease(Account(key, "all")), call(1))] == covered
+    assert [key for key in keys if ledger.is_paused(key)] == covered
 
 
 def test_a_pause_of_the_whole_store_is_apart_from_each_keys(ledger):
     ledger.pause(WHOLE_STORE)
     assert ask(ledger, new_lease(), call(1)).is_paused
+    assert ledger.is_paused("team:a")
     ledger.pause("other")
     ledger.resume(WHOLE_STORE)
     held(ledger, call(1))
@@ -209,7 +219,7 @@ def test_a_call_in_flight_is_renewed_and_settled_during_a_pause(ledger):
 def test_reading_changes_nothing(store, ledger):
     held(ledger, call(60), seconds=0)
     before = store.dump()
-    assert (ledger.accounts(), ledger.pauses()) == ([TEAM], set())
+    assert (ledger.accounts(), ledger.pauses(), ledger.is_paused("team")) == ([TEAM], set(), False)
     assert ledger.balance(Account("unknown", "all")) == Balance()
     assert ledger.balance(TEAM).expired == call(60)
     assert store.dump() == before

@@ -13,7 +13,8 @@ from autogen_policies.ledger import interface, keeper
 from autogen_policies.ledger.entries import Grant
 from autogen_policies.ledger.interface import StoreUnavailable
 from autogen_policies.testing import Request, ScriptedModel, tool_call
-from tests.ledger.stores import CALL, eventually, limit_of, never_wait, nothing_is_kept
+from tests.ledger.servers import eventually
+from tests.ledger.stores import CALL, limit_of, never_wait, nothing_is_kept
 from tests.ledger.teams import agent, endless_group, talk
 
 MODEL_CALLS = 7

@@ -5,9 +5,11 @@ from contextlib import closing
 
 import pytest
 
+from autogen_policies import SharedBudget
 from autogen_policies.testing import Reply, ScriptedModel
 from tests.ledger.fleet import Fleet
-from tests.ledger.stores import SentinelStore, eventually
+from tests.ledger.servers import eventually
+from tests.ledger.stores import SentinelStore
 
 REPLY = Reply("Here is another draft.", completion_tokens=500, delay_seconds=0.01)
 STUCK_AT_ITS_WORST = Reply("Here is a very long draft.", completion_tokens=10**6, delay_seconds=600)
@@ -74,16 +76,13 @@ def test_the_cap_holds_when_redis_is_killed_and_restarted(fleet, redis_store):
     assert (float(balance.spent.usd), balance.held.calls, balance.expired.calls) == (fleet.model.bill.usd(), 0, 0)
 
 
-def test_the_cap_holds_through_a_sentinel_failover(fleet, tmp_path):
-    with closing(SentinelStore(tmp_path, can_fail_over=True)) as store:
+def test_the_cap_holds_and_every_run_goes_on_through_a_sentinel_failover(fleet, tmp_path):
+    with closing(SentinelStore(tmp_path, replicas=1)) as store:
         fleet.start(store, [REPLY] * 4, max_output=1000)
         eventually(lambda: fleet.model.bill.calls >= 30, seconds=120)
         store.server.kill()
-        billed_before = fleet.model.bill.usd()
-        # A run gives up if the Sentinels take longer than it waits, so later runs use up the rest.
-        assert set(fleet.finish()) <= {"shared_budget", "store_unavailable"}
-        eventually(lambda: store.replica.command("INFO")["role"] == "master")
-        fleet.start(store, [REPLY], max_output=1000)
-        assert fleet.finish()[20:] == ["shared_budget"] * 5
-        assert billed_before < fleet.model.bill.usd() <= 0.50
-        assert 0.49 <= store.balance().spent.usd <= 0.50
+        assert fleet.finish() == ["shared_budget"] * 20
+        assert 0.49 <= fleet.model.bill.usd() <= 0.50
+        eventually(lambda: store.replicas[0].command("INFO")["role"] == "master")
+        promoted = SharedBudget(f"redis://127.0.0.1:{store.replicas[0].port}", usd=0.50)
+        assert promoted.remaining().usd == pytest.approx(0.50 - fleet.model.bill.usd())

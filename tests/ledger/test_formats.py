@@ -44,7 +44,7 @@ def test_work_goes_on_in_format_1(ledger):
 def test_format_1_from_before_pauses_is_read_unchanged_and_can_be_paused(store, ledger):
     before = store.dump()
     balances = {account: ledger.balance(account) for account in ledger.accounts()}
-    assert (ledger.pauses(), store.dump()) == (set(), before)
+    assert (ledger.pauses(), ledger.is_paused("support"), store.dump()) == (set(), False, before)
     ledger.pause("support")
     assert ledger.hold(Lease(SUPPORT, "new"), WORST_CASE, limit=CAP, room=CAP, seconds=60).is_paused
     assert {account: ledger.balance(account) for account in ledger.accounts()} == balances

@@ -10,7 +10,8 @@ import pytest
 
 import autogen_policies
 from autogen_policies import Guard, MaxTurns, SharedBudget
-from tests.ledger.stores import eventually, nothing_is_kept
+from tests.ledger.servers import eventually
+from tests.ledger.stores import nothing_is_kept
 from tests.ledger.teams import agent
 
 LIVE_RUN = tuple(str(Path(autogen_policies.__file__).parent / layer) for layer in ("runtime", "meter/wire", "classic"))

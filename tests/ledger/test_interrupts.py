@@ -10,7 +10,8 @@ from pathlib import Path
 from autogen_policies import SharedBudget, ledger
 from autogen_policies.core.usage import Amount
 from autogen_policies.ledger.entries import Tally
-from tests.ledger.stores import CALL, eventually, limit_of, never_wait, nothing_is_kept
+from tests.ledger.servers import eventually
+from tests.ledger.stores import CALL, limit_of, never_wait, nothing_is_kept
 
 CENT = Amount(10, 0, 1, Decimal("0.01"))
 OURS = str(Path(ledger.__file__).parent)

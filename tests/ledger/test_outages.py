@@ -17,9 +17,10 @@ from autogen_policies.core.judge import Judge
 from autogen_policies.core.usage import Amount, LiveMeter
 from autogen_policies.ledger.address import without_passwords
 from autogen_policies.ledger.entries import Balance, Cap, Tally
-from autogen_policies.ledger.turnstile import Turnstile
+from autogen_policies.ledger.interface import Turnstile
 from autogen_policies.wording.answer import Progress
-from tests.ledger.stores import CALL, RedisStore, eventually, limit_of, never_wait, nothing_is_kept, wait
+from tests.ledger.servers import eventually
+from tests.ledger.stores import CALL, RedisStore, limit_of, never_wait, nothing_is_kept, wait
 
 CENT = Amount(10, 0, 1, Decimal("0.01"))
 ONE_CALL = Balance(Cap(10**9), settled=Tally.of(CENT))
@@ -200,7 +201,8 @@ from decimal import Decimal
 from autogen_policies import SharedBudget
 from autogen_policies.core.usage import Amount
 from autogen_policies.ledger import keeper
-from tests.ledger.stores import CALL, Store, eventually, limit_of, wait
+from tests.ledger.servers import eventually
+from tests.ledger.stores import CALL, Store, limit_of, wait
 
 keeper.LEASE_SECONDS = 0.3
 store = Store()

@@ -9,7 +9,9 @@ from click.testing import CliRunner
 from autogen_policies import Guard, MaxTurns, SharedBudget
 from autogen_policies.cli import main
 from autogen_policies.core.usage import Amount
-from tests.ledger.stores import CALL, eventually, limit_of, never_wait, wait
+from autogen_policies.ledger import redis_servers
+from tests.ledger.servers import eventually
+from tests.ledger.stores import CALL, limit_of, never_wait, wait
 from tests.ledger.teams import endless_group, talk
 
 
@@ -23,15 +25,17 @@ def use(store, *keys):
 
 
 @pytest.mark.parametrize("is_async", [False, True], ids=["sync", "async"])
-@pytest.mark.parametrize("which", [("--key", "support:acme"), ("--all",)], ids=["key", "all"])
-def test_a_pause_ends_a_run_before_its_next_call_and_new_runs_make_none(any_store, model, which, is_async):
+@pytest.mark.parametrize(
+    "which", [("--key", "support:acme"), ("--key", "support"), ("--all",)], ids=["tenant", "key", "all"]
+)
+def test_a_pause_ends_a_run_before_its_next_call_and_new_runs_make_none(store, model, which, is_async):
     def pause_at_the_second(request):
         if len(model.requests) == 2:
-            command("pause", any_store.url, *which)
+            command("pause", store.url, *which)
         return "More."
 
     def run(tenant, per="day"):
-        policy = SharedBudget(any_store.url, key="support", key_tag="tenant", usd=1, per=per) | MaxTurns(3)
+        policy = SharedBudget(store.url, key="support", key_tag="tenant", usd=1, per=per) | MaxTurns(3)
         guard = Guard(policy, tags={"tenant": tenant})
         talk(*endless_group(llm_config, guard), is_async)
         return guard.outcome.status, guard.outcome.reason.code, guard.outcome.usage.calls
@@ -39,10 +43,10 @@ def test_a_pause_ends_a_run_before_its_next_call_and_new_runs_make_none(any_stor
     llm_config, whole = model.llm_config("writer", pause_at_the_second), ("fuse", "max_turns", 3)
     assert run("acme") == ("stopped", "paused", 2)
     assert run("acme", per=None) == ("stopped", "paused", 0)
-    assert run("globex") == (("stopped", "paused", 0) if which == ("--all",) else whole)
-    command("resume", any_store.url, *which)
+    assert run("globex") == (whole if "support:acme" in which else ("stopped", "paused", 0))
+    command("resume", store.url, *which)
     assert run("acme") == whole
-    assert any_store.balance("support:acme").spent.calls == 5
+    assert store.balance("support:acme").spent.calls == 5
 
 
 def test_a_pause_ends_the_wait_for_room(store):
@@ -56,16 +60,18 @@ def test_a_pause_ends_the_wait_for_room(store):
     assert (store.balance().waiting, in_flight.settle(Amount())) == (0, None)
 
 
-def test_a_call_is_still_two_commands_to_redis(redis_store):
+def test_a_call_is_two_commands_to_a_redis_without_replicas_and_a_tool_is_one(redis_store, monkeypatch):
+    monkeypatch.setattr(redis_servers, "RECOUNT_SECONDS", 3600)
     use(redis_store, "a")
     redis_store.command("CONFIG", "SET", "slowlog-log-slower-than", 0)
     use(redis_store, "a")
+    assert limit_of(SharedBudget(redis_store.url, usd=1)).paused() is None
     sent = [
         entry["command"].split()[0]
         for entry in redis_store.command("SLOWLOG GET", 128)
         if b"127.0.0.1" in entry["client_address"]
     ]
-    assert [word for word in sent if word not in (b"CLIENT", b"CONFIG")] == [b"EVALSHA"] * 2
+    assert [word for word in sent if word not in (b"CLIENT", b"CONFIG")] == [b"HMGET", b"EVALSHA", b"EVALSHA"]
 
 
 def test_spend_shows_each_pause(store):
@@ -83,6 +89,31 @@ def test_spend_shows_each_pause(store):
     assert [each["paused"] for each in json.loads(command("spend", store.url, "--json").output)["budgets"]] == [
         True
     ] * 2
+
+
+def test_the_commands_tell_the_truth_about_the_tenants_of_a_paused_key(store):
+    def paused_in_spend(*options):
+        budgets = json.loads(command("spend", store.url, "--json", *options).output)["budgets"]
+        return {each["key"]: each["paused"] for each in budgets}
+
+    use(store, "support:acme", "support:globex", "supporters")
+    assert command("pause", store.url, "--key", "support").output == 'Paused key "support" and its tenants.\n'
+    assert paused_in_spend() == {"support:acme": True, "support:globex": True, "supporters": False}
+    assert paused_in_spend("--key", "support") == {"support:acme": True, "support:globex": True}
+    assert command("spend", store.url, "--key", "support:acme").output.endswith('key "support" and its tenants.\n')
+    command("pause", store.url, "--key", "support:acme")
+    refused = command("resume", store.url, "--key", "support:acme")
+    assert (refused.exit_code, store.ledger.pauses()) == (1, {"support", "support:acme"})
+    assert 'key "support" is paused, so key "support:acme" cannot resume alone' in refused.output
+    assert command("resume", store.url, "--key", "support").output == (
+        'Resumed key "support".\nStill paused: key "support:acme", which has a pause of its own.\n'
+    )
+    assert paused_in_spend("--key", "support") == {"support:acme": True, "support:globex": False}
+
+
+def test_no_tool_may_start_while_the_store_cannot_say_whether_it_is_paused(redis_store, few_retries):
+    redis_store.kill()
+    assert limit_of(SharedBudget(redis_store.url, usd=1)).paused().code == "store_unavailable"
 
 
 def test_resume_says_what_it_lifted_and_what_it_cannot(store):

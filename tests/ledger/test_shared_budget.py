@@ -7,6 +7,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from decimal import Decimal
+from types import SimpleNamespace
 
 import pytest
 from freezegun import freeze_time
@@ -19,7 +20,8 @@ from autogen_policies.core.usage import Amount, Charge, LiveMeter
 from autogen_policies.ledger import shared_allowance
 from autogen_policies.ledger.entries import Account, Cap, Lease, Tally
 from autogen_policies.wording.answer import Progress
-from tests.ledger.stores import CALL, eventually, limit_of, never_wait, wait
+from tests.ledger.servers import eventually
+from tests.ledger.stores import CALL, limit_of, never_wait, wait
 
 URL = "sqlite:///spend.db"
 
@@ -123,7 +125,8 @@ def test_a_call_gets_what_is_left_and_then_calls_are_refused(store):
     assert stop.sentence == 'the next model call could cross the limit of $0.50 per day on key "team"'
     period = Account.current("team", "day").period
     assert stop.details == {
-        "unit": "usd", "limit": 0.5, "spent": 0.5, "held": 0, "event": "refused", "key": "team", "period": period,
+        "unit": "usd", "limit": 0.5, "spent": 0.5, "held": 0, "event": "refused", "key": "team",
+        "per": "day", "period": period,
     }  # fmt: skip
     assert store.balance("team").waiting == 0
 
@@ -195,18 +198,23 @@ def test_a_run_that_just_settled_does_not_jump_the_line(store):
 def test_a_stopped_run_leaves_the_line(store):
     policy = SharedBudget(store.url, usd=0.20)
     keep(limit_of(policy).hold(CALL, never_wait))
-    assert isinstance(limit_of(policy).hold(CALL, lambda seconds: False), Stop)
+    stop = limit_of(policy).hold(CALL, lambda seconds: False)
+    assert stop.sentence.endswith("of which other calls still hold $0.166")
+    assert (stop.details["spent"], stop.details["held"]) == (0, 0.16634)
     assert store.balance().waiting == 0
 
 
-def test_when_nothing_settles_a_call_takes_what_is_free_and_the_next_is_refused(store, monkeypatch):
-    monkeypatch.setattr(shared_allowance, "PATIENCE_SECONDS", 0.05)
-    limit = limit_of(SharedBudget(store.url, usd=0.20))
-    keep(limit.hold(CALL, never_wait))
-    assert keep(limit.hold(CALL, wait)).output_tokens == 3116
-    stop = limit.hold(CALL, wait)
-    assert stop.sentence.endswith("of which other calls still hold $0.20")
-    assert (stop.details["spent"], stop.details["held"]) == (0, 0.2)
+def test_a_call_waits_behind_a_live_hold_for_as_long_as_it_takes(store, monkeypatch):
+    def an_hour_passes(seconds):
+        hours.append(seconds)
+        if len(hours) == 5:
+            slow.settle(cost("0.01"))
+        return True
+
+    hours, policy = [], SharedBudget(store.url, usd=0.15)
+    monkeypatch.setattr(shared_allowance, "time", SimpleNamespace(monotonic=lambda: 3600 * len(hours)))
+    slow = limit_of(policy).hold(CALL, never_wait)
+    assert (limit_of(policy).hold(CALL, an_hour_passes).output_tokens, len(hours)) == (13_750, 5)
 
 
 def test_a_dead_workers_hold_blocks_others_only_until_it_expires(store):

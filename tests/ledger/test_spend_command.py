@@ -122,7 +122,9 @@ def test_follow_shows_each_change_outlasts_an_outage_and_ends_at_ctrl_c(redis_st
 
     spend_a_cent()
     between_looks = iter([lambda: None, spend_a_cent, redis_store.kill, redis_store.start, ctrl_c])
-    monkeypatch.setattr("autogen_policies.cli.spend.time", SimpleNamespace(sleep=lambda seconds: next(between_looks)()))
+    monkeypatch.setattr(
+        "autogen_policies.cli.budgets.time", SimpleNamespace(sleep=lambda seconds: next(between_looks)())
+    )
     result = spend(redis_store.url, "--follow")
     lines = [line.split() for line in result.output.splitlines() if not line.startswith("key")]
     assert [words[3] if words[0] == "default" else words[0] for words in lines] == [

@@ -8,7 +8,8 @@ import pytest
 from autogen_policies import Guard, MaxTurns, SharedBudget, Timeout
 from autogen_policies.fleet import run_log
 from autogen_policies.testing import Reply
-from tests.ledger.stores import eventually, nothing_is_kept
+from tests.ledger.servers import eventually
+from tests.ledger.stores import nothing_is_kept
 from tests.ledger.teams import endless_group, talk
 
 

@@ -2,7 +2,7 @@
 
 import shutil
 import subprocess
-from contextlib import closing
+from contextlib import closing, suppress
 from decimal import Decimal
 from urllib.parse import quote
 
@@ -10,8 +10,8 @@ import pytest
 
 from autogen_policies import Guard, SharedBudget
 from autogen_policies.core.usage import Amount
-from tests.ledger.servers import ClusterNode
-from tests.ledger.stores import CALL, ClusterStore, SentinelStore, eventually, limit_of, never_wait, wait
+from tests.ledger.servers import SLOTS, ClusterNode, eventually, replica_of
+from tests.ledger.stores import CALL, ClusterStore, SentinelStore, limit_of, never_wait, wait
 from tests.ledger.teams import endless_group, talk
 
 CENT = Amount(10, 0, 1, Decimal("0.01"))
@@ -77,7 +77,7 @@ def test_a_url_of_the_wrong_kind_or_service_names_the_cause(sentinel_store, clus
         sentinel_store.url.replace("budgets", "other"): "No master found for 'other'",
         sentinel_store.url + "?colour=red": "colour",
         cluster_store.url.replace("+cluster", ""): "it is a Cluster, so its URL must start with redis+cluster://",
-        redis_store.url.replace("redis", "redis+cluster"): "mode is not enabled",
+        redis_store.url.replace("redis", "redis+cluster"): "cluster support disabled",
         redis_store.url.replace("redis", "redis+sentinel"): "unknown command 'SENTINEL'",
     }
     for url, cause in causes.items():
@@ -94,17 +94,57 @@ def test_a_primary_that_hangs_fails_closed_and_is_used_again_once_it_wakes(reque
     assert store.balance().spent.calls == 1
 
 
-def test_a_renewal_leaves_a_primary_that_was_replaced_and_still_takes_writes(tmp_path):
-    with closing(SentinelStore(tmp_path, can_fail_over=True)) as store:
+@pytest.mark.parametrize("replicas", [1, 2])
+def test_nothing_counts_on_a_primary_that_was_replaced_and_still_takes_writes(tmp_path, replicas):
+    with closing(SentinelStore(tmp_path, replicas=replicas)) as store:
+        promoted, limit = store.replicas[0], limit_of(SharedBudget(store.url, usd=1))
         store.command("ACL", "SETUSER", "default", "-slaveof", "-replicaof")  # So that it is never demoted.
-        hold = ask(store.url)
-        eventually(lambda: store.replica.command("DBSIZE") == store.command("DBSIZE"))
-        first = store.sentinels[0]
-        first.command("SENTINEL", "FAILOVER", "budgets")
-        eventually(lambda: first.command("SENTINEL MASTER", "budgets")["port"] == store.replica.port)
-        store.ledger.renew([hold.lease], 60)
-        assert hold.settle(CENT) is None
-        assert SharedBudget(f"redis://127.0.0.1:{store.replica.port}", usd=1).remaining().usd == 0.99
+        in_flight = limit.hold(CALL, wait)
+        # The Sentinel that workers ask first is not the one that knows first.
+        eventually(lambda: starts_a_failover(store.sentinels[-1]))
+        eventually(lambda: promoted.command("INFO")["role"] == "master")
+        begun_since = limit.hold(CALL, wait)
+        on_promoted = SharedBudget(f"redis://127.0.0.1:{promoted.port}", usd=1)
+        assert on_promoted.remaining().usd == 0.66732
+        assert [in_flight.settle(CENT), begun_since.settle(CENT)] == [None, None]
+        assert on_promoted.remaining().usd == 0.98
+
+
+def starts_a_failover(sentinel):
+    """It refuses until it has heard from a replica."""
+    with suppress(pytest.importorskip("redis").ResponseError):
+        return sentinel.command("SENTINEL", "FAILOVER", "budgets")
+
+
+def test_no_call_is_made_while_the_replica_lacks_its_hold_and_a_dead_replica_stops_nothing(
+    redis_store, tmp_path, few_retries, monkeypatch
+):
+    redis_store.servers.append(replica := replica_of(redis_store.server, tmp_path))
+    with replica.frozen():
+        assert ask(redis_store.url).sentence.endswith("none of its replicas confirms a write")
+    monkeypatch.undo()
+    hold = ask(redis_store.url)
+    assert replica.command(
+        "HEXISTS", f"autogen_policies:account:{hold.lease.account.period}:default", f"lease:{hold.lease.id}"
+    )
+    replica.kill()
+    assert hold.settle(CENT) is None
+
+
+def test_a_sharded_server_that_passes_for_a_single_one_gets_keys_with_a_hash_tag(tmp_path):
+    """A Cluster of one node stands in for Azure Managed Redis. Both refuse scripts across slots, and never redirect."""
+    server = ClusterNode(tmp_path, epoch=1)
+    try:
+        server.command("CLUSTER", "ADDSLOTSRANGE", 0, SLOTS - 1)
+        eventually(lambda: b"cluster_state:ok" in server.command("CLUSTER", "INFO"))
+        url = f"redis://127.0.0.1:{server.port}"
+        server.command("SET", "autogen_policies:format", 1)
+        assert "it was sharded after its ledger was written; rename" in ask(url).sentence
+        server.command("DEL", "autogen_policies:format")
+        assert ask(url).settle(CENT) is None
+        assert SharedBudget(url.replace("redis", "redis+cluster"), usd=1).remaining().usd == 0.99
+    finally:
+        server.kill()
 
 
 def test_a_call_is_settled_on_the_replica_that_a_cluster_promotes(tmp_path):
@@ -121,3 +161,12 @@ def test_a_call_is_settled_on_the_replica_that_a_cluster_promotes(tmp_path):
         eventually(lambda: hold.settle(CENT) is None)
         assert limit.hold(CALL, wait).settle(CENT) is None
         assert store.balance().spent.calls == 2
+
+
+def test_a_shard_that_is_down_does_not_stop_a_ledger_on_another(tmp_path):
+    with closing(ClusterStore(tmp_path)) as store:
+        hold = ask(store.url)
+        store.servers[1].kill()  # The only node that the URL names.
+        store.command("SCRIPT", "FLUSH")
+        store.command("CLIENT", "KILL", "TYPE", "normal")
+        assert hold.settle(CENT) is None

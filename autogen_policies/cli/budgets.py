@@ -1,19 +1,24 @@
-"""`autogen-policies spend`: what each key of a shared budget has spent and holds."""
+"""`autogen-policies spend`, `pause` and `resume`: look at shared budgets, and stop their runs, from any process."""
 
 from __future__ import annotations
 
+import os
 import time
-from contextlib import suppress
+from collections.abc import Iterable
+from contextlib import closing, suppress
+from functools import partial
 from typing import Any, NamedTuple
 
 import click
 
+from ..core.sentences import in_units
 from ..core.text import counted
-from ..ledger.entries import WHOLE_STORE, Account, Balance, Cap, Tally
-from ..ledger.interface import Ledger, StoreUnavailable
-from ..meter.allowance import in_units
-from .stores import described, existing_ledger, pauses_as_data
-from .terminal import json_option, print_json, print_table, progress, say, warn
+from ..ledger import ledger_at
+from ..ledger.address import parse_address
+from ..ledger.entries import WHOLE_STORE, Account, Balance, Cap, Tally, check_key, keys_over
+from ..ledger.interface import Ledger, StoreUnavailable, with_retries
+from ..views.terminal import print_json, print_table, progress, say, warn
+from . import json_option
 
 _HEADINGS = ("key", "period (UTC)", "limit", "spent", "held", "left", "calls", "holds", "waiting")
 _REFRESH_SECONDS = 1.0
@@ -28,7 +33,7 @@ class _Snapshot(NamedTuple):
 
 @click.command()
 @click.argument("url")
-@click.option("--key", help="Show this key only.")
+@click.option("--key", help="Show only this key and its tenants.")
 @click.option("--all", "every_period", is_flag=True, help="Show past periods too.")
 @click.option("--follow", is_flag=True, help="Refresh every second, until Ctrl-C.")
 @json_option
@@ -42,13 +47,105 @@ def spend(url: str, key: str | None, every_period: bool, follow: bool, as_json: 
       autogen-policies spend sqlite:///spend.db
       autogen-policies spend redis://localhost:6379/0 --key support --all --json
     """
-    with existing_ledger(url) as ledger:
+    with _existing_ledger(url) as ledger:
         snapshot = _read(ledger, key, every_period)
         if follow:
             with suppress(KeyboardInterrupt):
                 _follow(ledger, snapshot, key, every_period, as_json)
         else:
             _show(ledger, snapshot, key, as_json)
+
+
+@click.command()
+@click.argument("url")
+@click.option("--key", help="The budget's key, which covers its tenants, or KEY:VALUE for one tenant.")
+@click.option("--all", "whole_store", is_flag=True, help="Every key, new ones included.")
+@json_option
+def pause(url: str, key: str | None, whole_store: bool, as_json: bool) -> None:
+    """Stop every run on a shared budget, until `resume`.
+
+    Each run ends before its next model call, tool or code block, and new runs start none. URL is the store that was
+    given to SharedBudget.
+
+    \b
+    Example:
+      autogen-policies pause sqlite:///spend.db --key support:acme
+      autogen-policies pause redis://localhost:6379/0 --all
+    """
+    chosen = _chosen_key(key, whole_store)
+    with _existing_ledger(url) as ledger:
+        with_retries(partial(ledger.pause, chosen))
+        covered = {account.key for account in ledger.accounts() if chosen in keys_over(account.key)}
+        if as_json:
+            _print_pauses(ledger)
+        else:
+            say(f"Paused {_described(chosen, covered)}.")
+        if not covered:
+            warn(
+                f"no run has used {_described(chosen)} yet; `autogen-policies spend` lists the keys in use", stderr=True
+            )
+
+
+@click.command()
+@click.argument("url")
+@click.option("--key", help="The key that was paused.")
+@click.option("--all", "whole_store", is_flag=True, help="Lift every pause: the whole store's, and each key's.")
+@json_option
+def resume(url: str, key: str | None, whole_store: bool, as_json: bool) -> None:
+    """Let runs on a paused shared budget make calls again.
+
+    Runs that the pause ended stay ended. URL is the store that was given to SharedBudget.
+
+    \b
+    Example:
+      autogen-policies resume sqlite:///spend.db --key support:acme
+      autogen-policies resume redis://localhost:6379/0 --all
+    """
+    chosen = _chosen_key(key, whole_store)
+    with _existing_ledger(url) as ledger:
+        paused = ledger.pauses()
+        if wider := paused.intersection(keys_over(chosen)) - {chosen}:
+            widest = min(wider)
+            cure = "pass --all" if widest == WHOLE_STORE else "resume that key"
+            raise ValueError(f"{_described(widest)} is paused, so {_described(chosen)} cannot resume alone; {cure}")
+        lifted = sorted(paused if whole_store else paused & {chosen})
+        for each in lifted:
+            with_retries(partial(ledger.resume, each))
+        if as_json:
+            _print_pauses(ledger)
+            return
+        for each in lifted:
+            say(f"Resumed {_described(each)}.")
+        if not lifted:
+            say("Nothing is paused." if whole_store else f'Key "{chosen}" is not paused.')
+        for each in sorted(paused.difference(lifted)):
+            if chosen in keys_over(each):
+                say(f"Still paused: {_described(each)}, which has a pause of its own.")
+
+
+def _existing_ledger(url: str) -> closing[Ledger]:
+    """A mistyped path must not look like a store that is idle, or that was paused."""
+    address = parse_address(url)
+    if address.kind == "sqlite" and not os.path.exists(address.location):
+        raise ValueError(f"{address.location} does not exist; a SharedBudget creates it at its first model call")
+    return closing(ledger_at(address))
+
+
+def _chosen_key(key: str | None, whole_store: bool) -> str:
+    if whole_store == (key is not None):
+        raise click.UsageError("pass either --key KEY or --all")
+    return WHOLE_STORE if key is None else check_key("--key", key)
+
+
+def _described(key: str, keys_in_use: Iterable[str] = ()) -> str:
+    if key == WHOLE_STORE:
+        return "the whole store"
+    has_tenants = any(each != key and key in keys_over(each) for each in keys_in_use)
+    return f'key "{key}"' + " and its tenants" * has_tenants
+
+
+def _print_pauses(ledger: Ledger) -> None:
+    print_json({"store": ledger.address.shown, "paused": _pauses_as_data(ledger.pauses())})
 
 
 def _follow(ledger: Ledger, first: _Snapshot, key: str | None, every_period: bool, as_json: bool) -> None:
@@ -74,7 +171,7 @@ def _follow(ledger: Ledger, first: _Snapshot, key: str | None, every_period: boo
 def _show(ledger: Ledger, snapshot: _Snapshot, key: str | None, as_json: bool) -> None:
     store, (balances, pauses) = ledger.address.shown, snapshot
     if as_json:
-        paused = pauses_as_data(pauses)
+        paused = _pauses_as_data(pauses)
         print_json({"store": store, "budgets": [_as_data(*entry, pauses) for entry in balances], "paused": paused})
         return
     if balances:
@@ -84,11 +181,11 @@ def _show(ledger: Ledger, snapshot: _Snapshot, key: str | None, as_json: bool) -
     else:
         say(f"{store} has no spending" + ("." if key is None else f' on key "{key}".'))
     for each in sorted(pauses):
-        say(f"Paused: {described(each)}.", style="bold")
+        say(f"Paused: {_described(each, [account.key for account, _ in balances])}.", style="bold")
 
 
 def _read(ledger: Ledger, key: str | None, every_period: bool) -> _Snapshot:
-    recorded = sorted(account for account in ledger.accounts() if key in (None, account.key))
+    recorded = sorted(account for account in ledger.accounts() if key is None or key in keys_over(account.key))
     latest = {Account.current(account.key, account.per): account for account in recorded}
     known = set(recorded)
     shown = sorted({*latest, *(recorded if every_period else ())})
@@ -100,7 +197,8 @@ def _read(ledger: Ledger, key: str | None, every_period: bool) -> _Snapshot:
             else:  # No call yet in this period.
                 balances.append((account, Balance(limit=ledger.balance(latest[account]).limit)))
             advance(1)
-    return _Snapshot(balances, {each for each in ledger.pauses() if key is None or each in (key, WHOLE_STORE)})
+    pauses = {each for each in ledger.pauses() if key is None or each in keys_over(key) or key in keys_over(each)}
+    return _Snapshot(balances, pauses)
 
 
 def _rows(account: Account, balance: Balance) -> list[list[object]]:
@@ -135,8 +233,12 @@ def _as_data(account: Account, balance: Balance, pauses: set[str]) -> dict[str, 
         "expired": _tally(balance.expired),
         "left": _pair(balance.left(balance.limit)),
         "waiting": balance.waiting,
-        "paused": not pauses.isdisjoint((account.key, WHOLE_STORE)),
+        "paused": not pauses.isdisjoint(keys_over(account.key)),
     }
+
+
+def _pauses_as_data(pauses: set[str]) -> dict[str, object]:
+    return {"all": WHOLE_STORE in pauses, "keys": sorted(pauses - {WHOLE_STORE})}
 
 
 def _pair(amount: Cap | Tally) -> dict[str, Any]:
