@@ -94,7 +94,7 @@ class Telemetry:
 
     def _begin(self, event: Event) -> _TracedRun:
         frame, caller, now = Frame.current(), trace.get_current_span(), time.time_ns()
-        around = (_open_runs.get((self._providers, live.id)) for live in (frame.live.chain if frame else ()))
+        around = (_open_runs.get((self._providers, live.id)) for live in (frame.live.runs if frame else ()))
         outer = next(filter(None, around), None)
         # A listener cannot make its span current, so a nested run finds the outer run's caller in that place.
         parent = outer.span if outer and outer.caller is caller else caller

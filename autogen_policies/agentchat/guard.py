@@ -20,7 +20,7 @@ from ..core.usage import LiveMeter
 from ..meter.prices import Prices
 from ..runtime import threads
 from ..runtime.base import BaseGuard
-from ..runtime.frame import Frame
+from ..runtime.frame import current_scope
 from ..runtime.job import Job
 from ..wording.answer import Progress
 from . import internals
@@ -81,11 +81,11 @@ class TeamGuard(BaseGuard):
         for condition, _ in internals.conditions(team):
             if isinstance(condition, BaseGuard | Policy):
                 raise WiringError(f"termination_condition is {condition!r}; pass guard.condition")
-        with self._lock:
+        with self.state.lock:
             attached = vars(team).get("run_stream")
             if not isinstance(attached, GuardedRunStream):
                 vars(team)["run_stream"] = GuardedRunStream(self, self._condition, team)
-                self._wired.add(team)
+                self.state.wired.add(team)
             elif attached.guard is not self:
                 raise WiringError(f"this team has a guard, {attached.guard!r}; detach it, or join the policies with |")
         return self
@@ -96,23 +96,23 @@ class TeamGuard(BaseGuard):
 
     def detach(self) -> None:
         """Undo every `attach`."""
-        with self._lock:
-            for team in list(self._wired):
+        with self.state.lock:
+            for team in list(self.state.wired):
                 attached = vars(team).get("run_stream")
                 if isinstance(attached, GuardedRunStream):
                     del vars(team)["run_stream"]
                     vars(team).update({"run_stream": attached.own} if attached.own else {})
-            self._wired.clear()
+            self.state.wired.clear()
 
     @cached_property
     def _has_a_budget(self) -> bool:
         return Judge(self.policy, progress=Progress(), meter=LiveMeter(), live=False).requirements.metering
 
     def _check_call_outside_a_run(self) -> None:
-        around = Frame.current()
-        if any(leaf.must_decide for leaf in self.policy.leaves()) or (around and around.live.gates):
+        around = current_scope()
+        if any(leaf.must_decide for leaf in self.policy.leaves()) or (around and around.limits.gates):
             raise WiringError("Approve cannot hold back a tool outside a run; put the agent in an attached team")
-        if self._has_a_budget or (around and around.live.is_metered):
+        if self._has_a_budget or (around and around.limits.is_metered):
             raise WiringError(
                 "a budget is in force, and this model call is part of no run that it could be charged to; "
                 "call guard.attach(team) and run the team, or make the call with the client that you wrapped"

@@ -17,10 +17,11 @@ from autogen_agentchat.agents import CodeExecutorAgent
 from autogen_agentchat.messages import StopMessage
 from autogen_core import CancellationToken
 
-from ..runtime.chat_run import ChatRun, Halt
+from ..runtime.chat_run import ChatRun
 from ..runtime.deadline import Deadline
 from ..runtime.frame import Entered
 from ..runtime.patching import Patched
+from ..runtime.scope import Halt
 from . import internals
 from .condition import stop_reason
 from .frame import TeamFrame

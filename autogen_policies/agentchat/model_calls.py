@@ -24,9 +24,9 @@ from ..meter.wire import native_sdk
 from ..meter.wire.model_call import Emit, ModelCall
 from ..meter.wire.openai_sdk import metering, provider_of
 from ..runtime import background
-from ..runtime.chat_run import Halt
 from ..runtime.frame import Entered, Frame
 from ..runtime.patching import Patched
+from ..runtime.scope import Halt
 from . import internals
 from .frame import TeamFrame
 from .roster import clients_of, held_by, layers_of
@@ -183,7 +183,7 @@ def _as_openai(message: LLMMessage) -> dict[str, Any]:
 
 
 def _with_notices(frame: Frame, messages: Messages) -> Messages:
-    for live in frame.live.chain:
+    for live in frame.live.runs:
         messages = live.notices.woven_into(
             messages,
             frame.payer,

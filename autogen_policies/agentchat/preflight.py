@@ -16,7 +16,6 @@ from ..core.message import CODE, Call
 from ..policies.speakers import Handoff
 from ..runtime import background
 from ..runtime.chat_run import ChatRun
-from ..runtime.names import check_names
 from . import internals
 from .client import GuardedClient, guards_with_clients
 from .model_calls import describe
@@ -35,15 +34,16 @@ async def check(live: ChatRun, team: object, roster: Roster) -> None:
     _check_agents(live, team, roster)
     _check_handoffs(live, roster)
     # An agent of the user's own class may keep its tools anywhere.
-    if requirements.tools and all(isinstance(agent, _KNOWN_AGENTS) for agent in roster.turn_takers):
-        check_names("tool", requirements.tools, await _tools(roster))
+    is_listed = all(isinstance(agent, _KNOWN_AGENTS) for agent in roster.turn_takers)
+    tools = await _tools(roster) if is_listed and any(scope.requirements.tools for scope in live.chain) else None
+    live.check_names("tool", lambda policy: tools)
     await check_clients(live, roster)
 
 
 async def check_clients(live: ChatRun, roster: Roster) -> None:
     if live.requirements.metering:
         _check_wrapped(live, roster)
-    if live.is_metered:
+    if live.limits.is_metered:
         # The first look at the prices loads them.
         await background.off_loop(lambda: _check_models(live, roster))
 
@@ -57,18 +57,20 @@ def _check_agents(live: ChatRun, team: object, roster: Roster) -> None:
         HandoffMessage in agent.produced_message_types and not isinstance(agent, AssistantAgent | UserProxyAgent)
         for agent in speakers
     )
-    for name, policy in live.requirements.agents.items():
+
+    def seen_by(policy: object) -> set[str] | None:
         if getattr(policy, "sees_nested_chats", False):
-            check_names("agent", {name: policy}, known | {agent.name for agent in roster.turn_takers})
-        elif not isinstance(policy, Handoff):
-            check_names("agent", {name: policy}, known)
-        elif not any_target:
-            check_names("agent", {name: policy}, known | targets)
+            return known | {agent.name for agent in roster.turn_takers}
+        if isinstance(policy, Handoff):
+            return None if any_target else known | targets
+        return known
+
+    live.check_names("agent", seen_by)
 
 
 def _check_handoffs(live: ChatRun, roster: Roster) -> None:
     for name in (name for agent in roster.parts for name in internals.handoffs(agent)):
-        if any(gate.ask and gate.covers(Call(name, "")) for _, gate in live.gates):
+        if any(gate.ask and gate.covers(Call(name, "")) for _, gate in live.limits.gates):
             raise WiringError(f"AgentChat hands off on {name} whatever its result, so Approve cannot refuse it alone")
 
 

@@ -19,8 +19,8 @@ from ..core.message import Call
 from ..core.reader import Reader
 from ..records.importers.agentchat_messages import from_agentchat
 from ..records.replay import is_transfer_notice
-from ..runtime.chat_run import Halt
 from ..runtime.feed import ChatFeed
+from ..runtime.scope import Halt
 
 Said = BaseAgentEvent | BaseChatMessage
 

@@ -7,8 +7,8 @@ from collections.abc import AsyncGenerator, Callable
 from contextlib import aclosing
 from typing import Any, TypeVar
 
-from ..runtime.chat_run import POLL_SECONDS
 from ..runtime.frame import Entered, Frame
+from ..runtime.scope import POLL_SECONDS
 
 T = TypeVar("T")
 

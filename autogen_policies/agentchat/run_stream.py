@@ -19,11 +19,12 @@ from ..core.text import shorten
 from ..records.importers.agentchat_messages import from_agentchat
 from ..runtime import threads
 from ..runtime.base import BaseGuard
-from ..runtime.chat_run import ChatRun, Halt
+from ..runtime.chat_run import ChatRun
 from ..runtime.deadline import Deadline, a_refresh
 from ..runtime.feed import ChatFeed
-from ..runtime.frame import Frame
+from ..runtime.frame import Frame, current_scope
 from ..runtime.patching import Patched
+from ..runtime.scope import Halt
 from . import internals, manager_hooks, model_calls, preflight, tools, turn
 from .condition import stop_reason
 from .frame import RunningTeam, TeamFrame
@@ -95,7 +96,7 @@ class GuardedRunStream:
         runs_code = any(isinstance(part, CodeExecutorAgent) for part in roster.parts)
         shares = any(under_and for each, under_and in internals.conditions(self._team) if each is self._condition)
         around = Frame.current()
-        live = ChatRun(self.guard, around.live if around else None, runs_code=runs_code, shares_decision=shares)
+        live = ChatRun(self.guard, current_scope(), runs_code=runs_code, shares_decision=shares)
         feed = ChatFeed(live, [live, *(outer.feed_inside().owners if outer else ())], runs_code)
         return TeamFrame(live=live, payer="", outer=around, running=RunningTeam(self._team), feed=feed)
 
@@ -157,7 +158,7 @@ async def _abort(live: ChatRun, team: asyncio.Task[TaskResult], error: BaseExcep
 
 
 def _guarding(live: ChatRun, roster: Roster) -> ExitStack:
-    patches = tools.gated(roster) if live.gates else ExitStack()
+    patches = tools.gated(roster) if live.limits.gates or live.limits.shared else ExitStack()
     for client in roster.clients:
         patches.enter_context(model_calls.guarding(client))
     for agent in roster.turn_takers:

@@ -31,9 +31,9 @@ from autogen_core.tools import BaseTool
 from ..core.errors import WiringError
 from ..core.message import CODE, Call
 from ..runtime.approvals import by
-from ..runtime.chat_run import Halt
 from ..runtime.deadline import Deadline, waits_for_tools
 from ..runtime.feed import ChatFeed
+from ..runtime.scope import Halt
 from . import internals
 from .frame import TeamFrame
 from .recorder import Said, TurnRecorder
@@ -112,7 +112,7 @@ class TeamTurn(TeamFrame):
             has_begun = True
             with ExitStack() as stack:
                 if isinstance(self.agent, UserProxyAgent):
-                    stack.enter_context(live.waiting_for_a_person())
+                    stack.enter_context(live.stopwatch.paused())
                 async with aclosing(relay(stream, self, self._check)) as items:
                     async for item in items:
                         self._hear(item)
@@ -198,7 +198,7 @@ class TeamTurn(TeamFrame):
 
     def _note(self, said: Said) -> None:
         live, usage = self.live, said.models_usage
-        if usage and usage.completion_tokens and not self._has_called_a_model and live.is_metered:
+        if usage and usage.completion_tokens and not self._has_called_a_model and live.limits.is_metered:
             with live.keeping_errors():
                 raise WiringError(
                     f"{self.agent.name} called a model that the budget cannot see; wrap its client in guard.client(...)"

@@ -1,4 +1,4 @@
-"""Guarding what no one has wired: the chats and direct model calls of a job, or of the whole program."""
+"""The direct model calls of a job, or of the whole program."""
 
 from __future__ import annotations
 
@@ -8,37 +8,16 @@ from typing import Any
 
 from ..core.outcome import error_for
 from ..core.stop import Stop
-from ..runtime.base import BaseGuard
-from ..runtime.chat_run import ChatRun, Halt
+from ..runtime.chat_run import ChatRun
 from ..runtime.deadline import refresh
 from ..runtime.feed import ChatFeed
-from ..runtime.frame import Entered, Frame
+from ..runtime.frame import Entered, Frame, current_scope, guard_here
+from ..runtime.scope import Halt
 from ..runtime.threads import survivable
 from . import model_calls
 from .chat import ClassicFrame
 
 _RETURNED = Stop("direct_call", "a model call outside any chat returned")
-
-_program: BaseGuard | None = None
-
-
-def guard_the_program(guard: BaseGuard | None) -> None:
-    """From now on `guard` guards every chat of this process. A chat that has a guard obeys its fuses too."""
-    global _program
-    _program = guard
-
-
-def guard_here() -> BaseGuard | None:
-    """The guard for a chat that has none."""
-    if (frame := Frame.current()) is None:
-        return _program
-    jobs = (live.guard for live in frame.live.chain if live.is_job)
-    return next((guard for guard in jobs if guard._covers_classic_chats), _program)
-
-
-def new_run(guard: BaseGuard, runs_code: bool) -> ChatRun:
-    frame = Frame.current()
-    return ChatRun(guard, frame.live if frame else None, runs_code=runs_code, program=_program)
 
 
 def create(original: Callable[..., Any], wrapper: Any, /, **config: Any) -> Any:
@@ -48,7 +27,7 @@ def create(original: Callable[..., Any], wrapper: Any, /, **config: Any) -> Any:
             return model_calls.create(original, wrapper, **config)
         except Halt as halt:
             raise survivable(halt) from None
-    live = new_run(guard, runs_code=False)
+    live = ChatRun(guard, current_scope())
     payer = getattr(config.get("agent"), "name", "direct_call")
 
     def call() -> Any:

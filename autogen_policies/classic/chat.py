@@ -162,7 +162,7 @@ class Chat:
         self.catch_up()
         if (
             self.last is None
-            or self.live.guard._only_watches
+            or self.live.guard.state.only_watches
             or (self.entry == "generate_reply" and not self.team.manager)
         ):
             return

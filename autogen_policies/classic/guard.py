@@ -29,8 +29,6 @@ class Guard(BaseGuard):
     last turn after a fuse. `on_event` is a listener, or a list of them, that gets each `Event` as it happens.
     """
 
-    _covers_classic_chats = True
-
     def __init__(
         self,
         policy: Policy,
@@ -45,7 +43,7 @@ class Guard(BaseGuard):
         wrap_up: str | None = None,
     ) -> None:
         super().__init__(policy, tags, log, log_messages, on_stop, raises, prices, on_event)
-        self._wrap_up = None if wrap_up is None else as_name("wrap_up", wrap_up)
+        self.state.wrap_up = None if wrap_up is None else as_name("wrap_up", wrap_up)
         instrument.install()
 
     def __call__(self, message: Mapping[str, Any], *more: object) -> bool:
@@ -77,13 +75,13 @@ class Guard(BaseGuard):
 
     def detach(self) -> None:
         """Undo every `attach` and `register`."""
-        with self._lock:
-            for agent in list(self._wired):
+        with self.state.lock:
+            for agent in list(self.state.wired):
                 wiring.detach(self, agent)
-            self._wired.clear()
+            self.state.wired.clear()
 
     def _wire(self, wire: Callable[[Guard, list[Agent]], None], agents: list[Agent]) -> None:
         instrument.install()
-        with self._lock:
+        with self.state.lock:
             wire(self, agents)
-            self._wired.update(agents)
+            self.state.wired.update(agents)

@@ -14,9 +14,9 @@ from types import MethodType
 from typing import Any
 
 from ..runtime import background, patching, threads
-from ..runtime.chat_run import Halt
-from ..runtime.frame import Entered
+from ..runtime.frame import Entered, guard_here
 from ..runtime.patching import ClassPatch, Method, Patched
+from ..runtime.scope import Halt
 from . import ambient, internals, releases, seams, wiring
 from .chat import Chat, ChatFrame, Entry
 from .internals import Agent
@@ -27,13 +27,13 @@ from .turn import ClassicTurn
 
 def install() -> None:
     """Put the wrappers in place, or back, if another patcher has displaced them."""
-    internals.autogen()  # First, because under the launcher this import builds a guard, which comes back here.
+    internals.autogen()  # Before any lock is taken: under the launcher this import builds a guard, which comes here.
     for patch in _patches().values():
         patch.install()
     threads.install()
 
 
-@functools.cache
+@patching.once
 def _patches() -> dict[str, ClassPatch]:
     autogen = internals.autogen()
     wrappers: dict[str, Method] = {
@@ -73,7 +73,7 @@ class _AtEntry:
     def __get__(self, agent: Agent | None, owner: type | None = None) -> Method:
         if agent is None:
             return self.__wrapped__
-        may_begin = ChatFrame.current() is None and (wiring.is_wired(agent) or ambient.guard_here())
+        may_begin = ChatFrame.current() is None and (wiring.is_wired(agent) or guard_here())
         return MethodType(self.__wrapped__ if may_begin else self._stock, agent)
 
 

@@ -17,9 +17,10 @@ from ..meter.requests import ModelRequest
 from ..meter.wire import native_sdk
 from ..meter.wire.attempt import has_notice
 from ..meter.wire.model_call import Emit, ModelCall
-from ..runtime.chat_run import Halt, Phase
+from ..runtime.chat_run import Phase
 from ..runtime.frame import Entered, Frame
 from ..runtime.patching import Patched
+from ..runtime.scope import Halt
 from . import internals
 from .chat import ClassicFrame
 from .turn import ClassicTurn
@@ -134,7 +135,7 @@ def _through_client(
             return response
 
         # Like a tool, the client may be bound to its thread, so it leaves that thread only for a deadline.
-        request, stays = described()._replace(provider=UNKNOWN), not frame.live.time_limits
+        request, stays = described()._replace(provider=UNKNOWN), not frame.live.limits.time
         response = [None, *call.send(request, send, on_this_thread=stays)][-1]
     if not call.was_seen:
         _read(receipt := Receipt(), client, response)

@@ -7,8 +7,8 @@ from collections.abc import Iterable, Iterator
 from ..core.errors import WiringError
 from ..core.message import CODE
 from ..meter.requests import ModelRequest
+from ..runtime.block import check_name
 from ..runtime.chat_run import ChatRun
-from ..runtime.names import check_names
 from . import internals
 from .chat import Chat
 from .internals import Agent
@@ -16,26 +16,39 @@ from .model_calls import describe
 
 
 def check(chat: Chat) -> None:
-    live, team, requirements = chat.live, chat.team, chat.live.requirements
+    live, team = chat.live, chat.team
     # A lone reply shows only two of the agents that its caller may be driving.
     sees_whole_team = chat.entry != "generate_reply" or team.manager is not None
-    known = [*team.agents, *live.wired_agents()]
-    for name, policy in requirements.agents.items() if sees_whole_team else ():
-        check_names("agent", {name: policy}, {agent.name for agent in seen_by(policy, known)})
-    for tool, policy in requirements.tools.items() if sees_whole_team else ():
-        check_names("tool", {tool: policy}, {name for agent in seen_by(policy, known) for name in tools_of(agent)})
-    if sees_whole_team and (last := live.guard._wrap_up):
-        check_names("agent", {last: f"wrap_up={last!r}"}, {agent.name for agent in known})
+    known: list[Agent] = [*team.agents, *live.audience.attached()]
+    live.check_names("agent", lambda policy: _agent_names(seen_by(policy, known)) if sees_whole_team else None)
+    live.check_names("tool", lambda policy: _tool_names(seen_by(policy, known)) if sees_whole_team else None)
+    if sees_whole_team and (last := live.guard.state.wrap_up):
+        check_name("agent", last, f"wrap_up={last!r}", _agent_names(known))
         if (agent := team.named(last)) is not None and getattr(agent, "client", None) is None:
             raise WiringError(f"wrap_up={last!r} names an agent with no model; name one that has an llm_config")
     # Under a deadline too: it loads the prices and the tokenizer before the clock starts.
-    if live.time_limits or live.is_metered:
+    if live.limits.time or live.limits.is_metered:
         for agent in _reachable(team.agents):
             _check_models(live, agent)
 
 
+def note_names(nested: Chat) -> None:
+    """A tool can open a chat that the check at the start knew nothing of."""
+    if (audience := nested.live.runs[-1].audience).blocks:
+        audience.saw("agent", _agent_names(nested.team.agents))
+        audience.saw("tool", _tool_names(nested.team.agents))
+
+
+def _agent_names(agents: Iterable[Agent]) -> set[str]:
+    return {agent.name for agent in agents}
+
+
+def _tool_names(agents: Iterable[Agent]) -> set[str]:
+    return {name for agent in agents for name in tools_of(agent) if name}
+
+
 def _check_models(live: ChatRun, agent: Agent) -> None:
-    if live.is_metered and any(kind.__name__ == "GPTAssistantAgent" for kind in type(agent).__mro__):
+    if live.limits.is_metered and any(kind.__name__ == "GPTAssistantAgent" for kind in type(agent).__mro__):
         raise WiringError(
             f"{agent.name} uses the Assistants API, whose calls a budget cannot see; "
             "use an AssistantAgent, or limit the run with MaxTurns and Timeout instead"

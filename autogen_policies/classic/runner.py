@@ -10,11 +10,12 @@ from typing import Any, NoReturn
 from ..core.errors import WiringError
 from ..runtime import background
 from ..runtime.base import BaseGuard
-from ..runtime.chat_run import Halt
+from ..runtime.chat_run import ChatRun
 from ..runtime.deadline import a_refresh, refresh
-from ..runtime.frame import Entered, Frame
+from ..runtime.frame import Entered, Frame, current_scope, guard_here
 from ..runtime.patching import Patched
-from . import ambient, internals, preflight, wiring
+from ..runtime.scope import Halt
+from . import internals, preflight, wiring
 from .chat import Chat, ChatFrame, Entry
 from .internals import Agent
 from .seams import AttachedPredicate, beside_own_predicate
@@ -39,8 +40,10 @@ class ChatRunner:
         if len(guards) > 1:
             both = f"{guards[0]!r} and {guards[1]!r}"
             refuse(guards, WiringError(f"this chat has two guards, {both}; join the policies with |"))
-        if guard := guards[0] if guards else None if frame else ambient.guard_here():
-            return cls(Chat(ambient.new_run(guard, bool(team.executors)), team, "guarded", entry, turns))
+        if guard := guards[0] if guards else None if frame else guard_here():
+            return cls(
+                Chat(ChatRun(guard, current_scope(), runs_code=bool(team.executors)), team, "guarded", entry, turns)
+            )
         if frame is None:
             return None
         # The only chats that a manager holds in its own turn are those that choose the next speaker.
@@ -83,12 +86,14 @@ class ChatRunner:
         with ExitStack() as stack:
             if chat.role == "guarded":
                 live.begin(partial(preflight.check, chat))
-                live.also_known_by(internals.stream_of_events())
-                if (agent := team.named(live.guard._wrap_up)) is not None:
+                live.audience.results.append(internals.stream_of_events())
+                if (agent := team.named(live.guard.state.wrap_up)) is not None:
                     self._wrap_up = WrapUp(chat, agent)
                 for agent in team.agents:
                     if not isinstance(internals.predicate_of(agent), BaseGuard | AttachedPredicate):
                         stack.enter_context(Patched(agent, internals.PREDICATE, beside_own_predicate))
+            elif chat.role == "nested":
+                preflight.note_names(chat)
             try:
                 with Entered(ChatFrame(live=live, payer=team.ends[0].name, outer=Frame.current(), chat=chat)):
                     yield
@@ -118,7 +123,7 @@ class ChatRunner:
 def refuse(guards: list[BaseGuard], error: WiringError) -> NoReturn:
     """Raise, and give each guard the error as its outcome, so that none still shows an earlier chat's."""
     for guard in guards:
-        live = ambient.new_run(guard, runs_code=False)
+        live = ChatRun(guard, current_scope())
         live.begin()
         live.fail(error)
         live.close()

@@ -87,7 +87,7 @@ class Selector:
         # AutoGen falls back on the next agent only if the attribute itself says "manual".
         manual = copy.copy(groupchat)
         manual.speaker_selection_method = "manual"
-        with chat.live.waiting_for_a_person():
+        with chat.live.stopwatch.paused():
             return manual.select_speaker(last_speaker, chat.team.manager)
 
     def __repr__(self) -> str:

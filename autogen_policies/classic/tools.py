@@ -12,9 +12,10 @@ from typing import Any, TypeVar
 from ..core.message import CODE, Call
 from ..core.reader import tool_calls
 from ..runtime import background
-from ..runtime.chat_run import ChatRun, Halt
+from ..runtime.chat_run import ChatRun
 from ..runtime.deadline import Deadline, interrupts_tools, waits_for_tools
 from ..runtime.frame import Entered
+from ..runtime.scope import Halt
 from . import internals
 from .chat import ChatFrame
 from .internals import Agent

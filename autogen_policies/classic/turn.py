@@ -11,9 +11,10 @@ from ..core.reader import tool_calls
 from ..core.stop import Stop
 from ..core.text import text_of
 from ..runtime.approvals import Answer
-from ..runtime.chat_run import Halt, Phase
+from ..runtime.chat_run import Phase
 from ..runtime.frame import Entered, Frame
 from ..runtime.patching import Patched
+from ..runtime.scope import Halt
 from . import internals, tools
 from .chat import NO_REPLY, Chat, ChatFrame, reply_cap
 from .internals import Agent
@@ -190,7 +191,7 @@ def _ask_a_person(original: Callable[..., str], agent: Agent, *args: Any, **kwar
     """The wait is outside any Timeout, and what was typed may say why the chat ended."""
     if (turn := ClassicTurn.in_progress()) is None:
         return original(*args, **kwargs)
-    with turn.live.waiting_for_a_person():
+    with turn.live.stopwatch.paused():
         turn._typed = original(*args, **kwargs)
     return turn._typed
 
@@ -198,7 +199,7 @@ def _ask_a_person(original: Callable[..., str], agent: Agent, *args: Any, **kwar
 async def _a_ask_a_person(original: Callable[..., Awaitable[str]], agent: Agent, *args: Any, **kwargs: Any) -> str:
     if (turn := ClassicTurn.in_progress()) is None:
         return await original(*args, **kwargs)
-    with turn.live.waiting_for_a_person():
+    with turn.live.stopwatch.paused():
         turn._typed = await original(*args, **kwargs)
     return turn._typed
 

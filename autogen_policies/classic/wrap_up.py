@@ -10,8 +10,8 @@ from ..core.errors import log
 from ..core.text import text_of, without_reasoning
 from ..core.usage import Amount
 from ..meter.pricer import LEAST_USEFUL_OUTPUT
-from ..runtime.chat_run import Halt
 from ..runtime.frame import Entered, Frame
+from ..runtime.scope import Halt
 from . import internals
 from .chat import Chat, ChatFrame
 from .internals import Agent

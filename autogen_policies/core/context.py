@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
@@ -40,6 +40,13 @@ class Requirements:
     time_limits: list[TimeLimit] = field(default_factory=list)
     refreshes: list[Callable[[], None]] = field(default_factory=list)
     gates: list[Gate] = field(default_factory=list)
+    absent_agents: set[str] = field(default_factory=set)
+    """The agents that a job's policy names, and this chat lacks."""
+    saved_answers: Callable[[Sequence[Call]], Sequence[object]] = field(default=lambda calls: [None] * len(calls))
+    """What `resume` was told about each of some calls, or None."""
+
+    def names(self, kind: str) -> dict[str, object]:
+        return self.agents if kind == "agent" else self.tools
 
     def applies(self, limit: SpendLimit, agent: str) -> bool:
         return agent in self.limited_agents.get(id(limit), (agent,))
@@ -90,11 +97,13 @@ class RunContext:
 
     def require_agents(self, names: Iterable[str]) -> None:
         """Make the run raise at its start if the chat lacks one of these agents."""
-        self._requirements.agents.update(dict.fromkeys(names, self._policy))
+        for name in names:
+            self._requirements.agents.setdefault(name, self._policy)
 
     def require_tools(self, names: Iterable[str]) -> None:
         """Make the run raise at its start if no agent has one of these tools."""
-        self._requirements.tools.update(dict.fromkeys(names, self._policy))
+        for name in names:
+            self._requirements.tools.setdefault(name, self._policy)
 
     def require_metering(self, *, prices: bool, by: Collection[str] | None = None) -> None:
         """Make the run raise at its start if a model cannot be metered, or with `prices`, priced."""
@@ -106,6 +115,10 @@ class RunContext:
         """Have `gate` asked before a call that it covers runs, if this policy is enforcing."""
         if self.enforcing and gate not in self._requirements.gates:
             self._requirements.gates.append(gate)
+
+    def unanswered(self, calls: Sequence[Call]) -> list[Call]:
+        """Those of a message's calls that `resume` was given no answer for."""
+        return [call for call, said in zip(calls, self._requirements.saved_answers(calls), strict=True) if said is None]
 
     def limit_spending(self, limit: SpendLimit, by: Collection[str] | None = None) -> None:
         """Have `limit` asked before every model call, or those of the agents `by`, if this policy is enforcing."""

@@ -53,5 +53,7 @@ class Message:
     cut_short: bool = False
     nested: bool = False
     """It belongs to a chat inside the guarded one; `index` is then the guarded chat's latest."""
+    not_run: tuple[Call, ...] = ()
+    """The calls that it answers with a guard's refusal."""
     chat: object = None
     """The same key for every message of one nested chat, to keep state by; it can be weakly referenced."""

@@ -7,6 +7,8 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, ClassVar, Literal
 
+from .errors import WiringError
+from .message import Call
 from .policy import Policy
 from .stop import Reason
 from .usage import Charge, Usage
@@ -32,6 +34,11 @@ class Outcome:
     _answer: Any
     _charges: Callable[[], tuple[Charge, ...]] = field(compare=False)
     job_id: str | None = None
+    pending: tuple[Call, ...] = ()
+    """The calls that wait for approval, each with an `id` by which `resume` can be given the answer."""
+    resumed_from: str | None = None
+    """The id of the run that this one went on from."""
+    _checkpoint: Callable[[], dict[str, Any]] | None = None
 
     _render_html: ClassVar[Callable[[Outcome], str]]
     """Set by the package, because the core may not import the views."""
@@ -52,6 +59,12 @@ class Outcome:
     def usage(self) -> Usage:
         return Usage.of(self.charges)
 
+    def checkpoint(self) -> dict[str, Any]:
+        """JSON-friendly data from which `guard.resume` goes on, in any process. It holds the chat's text."""
+        if self._checkpoint is None:
+            raise WiringError("only the outcome of a live run has a checkpoint, not that of a replay or a log")
+        return self._checkpoint()
+
     def to_dict(self, *, quotes: bool = True) -> dict[str, Any]:
         """JSON-friendly data, without the transcript or the answer. With `quotes=False` no reason quotes the chat."""
         return {
@@ -65,13 +78,14 @@ class Outcome:
             "seconds": self.seconds,
             "tags": dict(self.tags),
             **({} if self.job_id is None else {"job_id": self.job_id}),
+            **({} if self.resumed_from is None else {"resumed_from": self.resumed_from}),
         }
 
     def __str__(self) -> str:
         return f"{self.status}: {self.reason}; {self.usage}"
 
     def __repr__(self) -> str:
-        return f"<Outcome {self}>"
+        return f"<Outcome {_without_quotes(self)}>"
 
     def _repr_html_(self) -> str:
         return Outcome._render_html(self)
@@ -83,6 +97,9 @@ class Incomplete(Exception):
     def __init__(self, outcome: Outcome) -> None:
         super().__init__(outcome)
         self.outcome = outcome
+
+    def __str__(self) -> str:
+        return _without_quotes(self.outcome)
 
 
 class LoopDetectedError(Incomplete):
@@ -104,6 +121,11 @@ class BudgetExceededError(Incomplete):
     @property
     def spent(self) -> Usage:
         return self.outcome.usage
+
+
+def _without_quotes(outcome: Outcome) -> str:
+    """Exceptions and reprs end up in logs and error trackers, where nobody has asked for the chat's text."""
+    return f"{outcome.status}: {outcome.reason.without_quotes()}; {outcome.usage}"
 
 
 def error_for(outcome: Outcome) -> Incomplete:

@@ -38,9 +38,10 @@ class Reader:
         kind: Kind = "reply"
         calls: tuple[Call, ...] = ()
         results: tuple[Result, ...] = ()
+        not_run: tuple[Call, ...] = ()
 
         if role == "tool" or role == "function":
-            kind, results = "result", self._tool_results(raw, text)
+            kind, (results, not_run) = "result", self._tool_results(raw, text)
         elif "tool_calls" in raw or "function_call" in raw:
             calls = tool_calls(raw)
             if calls and text == "None":  # How AG2's GroupChat writes no text.
@@ -49,7 +50,7 @@ class Reader:
             if self._awaiting_task:
                 kind = "task"
             elif self.unanswered and text.startswith(_GUARD_ANSWERS):
-                kind = "result"
+                kind, not_run = "result", self.unanswered if text.startswith(NOT_RUN) else ()
             elif text.startswith("exitcode: "):
                 kind, results = self._code_results(text)
             # One character is found many times faster than three.
@@ -61,7 +62,7 @@ class Reader:
         self._awaiting_task = False
         media = text is not content and has_media(content)
         cut_short = cut_short or raw.get("finish_reason") == "length"
-        return Message(index, speaker, kind, text, raw, calls, results, media, cut_short, self._nested)
+        return Message(index, speaker, kind, text, raw, calls, results, media, cut_short, self._nested, not_run)
 
     def skip_task(self) -> None:
         """Read the next message as a reply, even if it is the first."""
@@ -74,7 +75,9 @@ class Reader:
         blocks: list[Call | None] = [call for call in self.unanswered if call.is_code]
         return "result", tuple(Result(CODE, text, code != 0, block) for block in blocks or [None])
 
-    def _tool_results(self, raw: Mapping[str, Any], text: str) -> tuple[Result, ...]:
+    def _tool_results(self, raw: Mapping[str, Any], text: str) -> tuple[tuple[Result, ...], tuple[Call, ...]]:
+        """What ran, and what a guard refused."""
+        not_run: list[Call] = []
         waiting: dict[str | None, list[Call]] = {}
         for asked in self.unanswered:
             waiting.setdefault(asked.id, []).append(asked)
@@ -87,8 +90,10 @@ class Reader:
             if not output.startswith(_GUARD_ANSWERS):
                 name = call.name if call else str(response.get("name") or "")
                 results.append(Result(name, output, is_error(output) or call_id in unapproved, call))
+            elif call and output.startswith(NOT_RUN):
+                not_run.append(call)
         self.unanswered = tuple(call for queue in waiting.values() for call in queue)
-        return tuple(results)
+        return tuple(results), tuple(not_run)
 
 
 def tool_calls(raw: Mapping[str, Any]) -> tuple[Call, ...]:

@@ -43,7 +43,7 @@ class Signal:
     word: str
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Reason:
     """Why a run stopped, and at which message. Branch on `code` and `details`; `sentence` may be reworded."""
 
@@ -64,6 +64,14 @@ class Reason:
             **({"sentence": self.sentence} if quotes else {}),
             "details": {name: value for name, value in self.details.items() if name not in hidden},
         }
+
+    def without_quotes(self) -> str:
+        """The code, the place, and the details that do not quote the chat. The sentence may, so it is left out."""
+        details = ", ".join(f"{name}={value!r}" for name, value in self.to_dict(quotes=False)["details"].items())
+        return f"{self.code} at message {self.index}" + (f" ({shorten(details, 400)})" if details else "")
+
+    def __repr__(self) -> str:
+        return f"<Reason {self.without_quotes()}>"
 
     def __str__(self) -> str:
         return f"{self.code} at message {self.index}: {shorten(self.sentence, 400)}"

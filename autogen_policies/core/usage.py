@@ -96,7 +96,9 @@ class Meter(Protocol):
 class LiveMeter:
     """Adds up model calls as they are settled, from any thread. In a `job`, budgets go by that job's meter."""
 
-    def __init__(self, job: LiveMeter | None = None) -> None:
+    def __init__(self, job: LiveMeter | None = None, *, itemised: bool = True) -> None:
+        """Unless it is `itemised` it keeps only totals, so that it does not grow."""
+        self._itemised = itemised
         self._lock = threading.Lock()
         self._job = job
         self._charges: list[Charge] = []
@@ -106,7 +108,8 @@ class LiveMeter:
 
     def add(self, charge: Charge) -> None:
         with self._lock:
-            self._charges.append(charge)
+            if self._itemised:
+                self._charges.append(charge)
             self._total = self._total.plus(charge.amount)
             earlier = self._by_agent.get(charge.agent)
             self._by_agent[charge.agent] = earlier.plus(charge.amount) if earlier else charge.amount

@@ -12,14 +12,13 @@ from collections.abc import Callable, Sequence
 from concurrent import futures
 from functools import reduce
 
-from ..classic.ambient import guard_the_program
 from ..classic.guard import Guard
 from ..core.event import Listener
-from ..core.outcome import Outcome
 from ..fleet.run_log import RunLog
 from ..policies.policy_parser import from_data
 from ..runtime import background
 from ..runtime.chat_run import terminate_open_runs
+from ..runtime.frame import guard_the_program
 from .journal import JournalWriter
 from .settings import Settings
 from .watching import only_watching
@@ -36,7 +35,6 @@ class ProgramGuard(Guard):
     def __init__(self, journals: Sequence[str], report: Callable[[str], None]) -> None:
         launches = [Settings.load(os.path.dirname(path)) for path in journals]
         self._journal = JournalWriter(report)
-        self._only_watches = all(each.watch for each in launches)
         logs = {each.log: RunLog(each.log, each.log_messages) for each in launches if each.log}
         policies = (
             only_watching(from_data(each.policy), report) if each.watch else from_data(each.policy) for each in launches
@@ -47,13 +45,9 @@ class ProgramGuard(Guard):
 
             listeners.append(Telemetry())
         tags = {key: value for each in reversed(launches) for key, value in each.tags.items()}
-        super().__init__(reduce(operator.or_, policies), tags=tags, on_stop=self._record, on_event=listeners)
-        self._log, self._outer_logs = next(iter(logs.values()), None), list(logs.values())[1:]
-
-    def _record(self, outcome: Outcome) -> None:
-        for log in self._outer_logs:
-            log.write(outcome)
-        self._journal.on_stop(outcome)
+        super().__init__(reduce(operator.or_, policies), tags=tags, on_stop=self._journal.on_stop, on_event=listeners)
+        self.state.logs = list(logs.values())
+        self.state.only_watches = all(each.watch for each in launches)
 
 
 def guard_this_process(journals: Sequence[str], report: Callable[[str], None]) -> None:

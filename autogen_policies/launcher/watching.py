@@ -17,7 +17,7 @@ from ..core.policy import AllOf, AnyOf, Authored, Check, Nudged, Policy, Watched
 from ..core.settings import store
 from ..core.stop import Stop
 from ..policies.finished import Finished
-from ..runtime.names import check_names
+from ..runtime.block import check_name
 
 Note = Callable[[str], None]
 
@@ -91,5 +91,7 @@ class _Trial:
         # A lone reply shows only two of the agents that its caller may be driving.
         if frame and (frame.chat.entry != "generate_reply" or frame.chat.team.manager):
             team = seen_by(self._policy, list(frame.chat.team.agents))
-            check_names("agent", dict.fromkeys(agents, self._policy), {agent.name for agent in team})
-            check_names("tool", dict.fromkeys(tools, self._policy), {name for each in team for name in tools_of(each)})
+            for name in agents:
+                check_name("agent", name, self._policy, {agent.name for agent in team})
+            for tool in tools:
+                check_name("tool", tool, self._policy, {name for each in team for name in tools_of(each)})

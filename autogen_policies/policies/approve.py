@@ -41,7 +41,9 @@ class Approve(Policy):
         is_asked = self.ask is not None and (run.enforcing or not run.live)
 
         def check(message: Message) -> Stop | None:
-            return None if is_asked else next((self.needed(call) for call in message.calls if self.covers(call)), None)
+            if is_asked or not message.calls:
+                return None
+            return next((self.needed(call) for call in run.unanswered(message.calls) if self.covers(call)), None)
 
         return check
 

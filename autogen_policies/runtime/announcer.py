@@ -12,49 +12,54 @@ from weakref import WeakKeyDictionary
 from ..core.errors import log
 from ..core.event import Event, Kind, Listener
 from ..core.judge import Judge
-from ..core.message import Call, Message
+from ..core.message import Message
 from ..core.outcome import Outcome
-from ..core.reader import INTERRUPTED, NOT_RUN, Reader
+from ..core.reader import Reader
 from ..core.stop import Reason, Stop
 from ..core.usage import LiveMeter
 
 
 class Announcer:
-    """One run's events. A run with no listener has none, and so pays nothing for them."""
+    """One run's events. With no listener it builds none."""
 
-    def __init__(self, listeners: Sequence[Listener], run: Judge, meter: LiveMeter) -> None:
-        self._listeners, self._run, self._meter = listeners, run, meter
+    def __init__(self, listeners: Sequence[Listener], judge: Judge, meter: LiveMeter) -> None:
+        self._listeners, self._judge, self._meter = listeners, judge, meter
         self._callers: WeakKeyDictionary[Reader, str] = WeakKeyDictionary()
         self._waiting: deque[Event] = deque()
         self._telling = threading.Lock()
         self._nudges_told = self._watched_told = 0
         self._has_ended = False
 
-    def message(self, message: Message, asked: tuple[Call, ...], reader: Reader) -> None:
-        """Announce a message of the guarded chat, and in any chat those of the calls `asked` that it turns down."""
-        run = self._run
+    def __bool__(self) -> bool:
+        return bool(self._listeners)
+
+    def message(self, message: Message, reader: Reader) -> None:
+        """Announce a message of the guarded chat, and in any chat the calls that it turns down."""
+        if not self._listeners:
+            return
+        judge = self._judge
         if message.calls:
             self._callers[reader] = message.speaker
-        if message.kind == "result" and NOT_RUN in message.text and INTERRUPTED not in message.text:
-            cause = run.verdict or (run.nudges[-1] if run.nudges else None)
-            ran = [result.call for result in message.results]
-            for call in (call for call in asked if call not in ran and call not in reader.unanswered):
-                stop = Stop(cause.reason.code if cause else "not_run", f"{call.name} was not run", {"tool": call.name})
-                self.refused(self._callers.get(reader), stop)
+        for call in message.not_run:
+            cause = judge.verdict or (judge.nudges[-1] if judge.nudges else None)
+            stop = Stop(cause.reason.code if cause else "not_run", f"{call.name} was not run", {"tool": call.name})
+            self.refused(self._callers.get(reader), stop)
         if not message.nested:
             self.tell("message", speaker=message.speaker, index=message.index)
 
     def findings(self) -> None:
         """Announce what watched and nudged policies have found since the last time."""
-        watched, nudges = self._run.watched[self._watched_told :], self._run.nudges[self._nudges_told :]
-        self._watched_told, self._nudges_told = len(self._run.watched), len(self._run.nudges)
+        if not self._listeners:
+            return
+        watched, nudges = self._judge.watched[self._watched_told :], self._judge.nudges[self._nudges_told :]
+        self._watched_told, self._nudges_told = len(self._judge.watched), len(self._judge.nudges)
         for reason in watched:
             self.tell("watched", reason)
         for nudge in nudges:
             self.tell("nudged", nudge.reason)
 
     def refused(self, speaker: str | None, stop: Stop) -> None:
-        index = self._run.last.index if self._run.last else 0
+        index = self._judge.last.index if self._judge.last else 0
         self.tell("refused", Reason(stop.code, index, speaker, stop.sentence, stop.details))
 
     def ended(self, outcome: Outcome) -> None:
@@ -62,12 +67,12 @@ class Announcer:
 
     def tell(self, kind: Kind, reason: Reason | None = None, **about: Any) -> None:
         """In order, and with no thread waiting for another: whoever is telling passes on what comes meanwhile."""
-        run = self._run
-        if not self._has_ended:
+        judge = self._judge
+        if self._listeners and not self._has_ended:
             about |= {"reason": reason, "speaker": reason.speaker, "index": reason.index} if reason else {}
-            seconds, usage = run.stopwatch.wall_time(), self._meter.usage()
+            seconds, usage = judge.stopwatch.wall_time(), self._meter.usage()
             self._has_ended = kind == "ended"
-            self._waiting.append(Event(kind, run.id, MappingProxyType(run.tags), seconds, usage, **about))
+            self._waiting.append(Event(kind, judge.id, MappingProxyType(judge.tags), seconds, usage, **about))
         while self._waiting and self._telling.acquire(blocking=False):
             try:
                 while self._waiting:

@@ -1,18 +1,19 @@
-"""Asking whether a call may run. Each answer is good for one call, with the very arguments that were shown."""
+"""Whether a call may run: it must be approved, with the very arguments that were shown, and no key may be paused."""
 
 from __future__ import annotations
 
 import inspect
-import json
-from collections.abc import Generator, Iterable, Sequence
-from contextlib import suppress
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
+from ..core.context import Gate
 from ..core.errors import WiringError
 from ..core.message import Call
 from ..core.stop import Stop
+from . import background
 from .chat_run import ChatRun
+from .checkpoint import identity
 from .deadline import Deadline
 
 _REFUSED = "Error: this call was not approved, so it did not run."
@@ -35,22 +36,33 @@ class Approvals:
         """Each speaker's latest batch. Several agents may be at work at once."""
 
     def __bool__(self) -> bool:
-        return bool(self._live.gates)
+        """Whether a call has anything to pass before it runs."""
+        return bool(self._live.limits.gates or self._live.limits.shared)
 
     def covers(self, call: Call) -> bool:
-        return any(gate.covers(call) for _, gate in self._live.gates)
+        return any(gate.covers(call) for _, gate in self._live.limits.gates)
 
     def ask_about(self, batch: Sequence[Call]) -> list[Answer]:
-        return self._keep([(call, self._ask(call)) for call in batch])
+        self._halt_if_nobody_answers(batch)
+        answers = [(call, self._ask(call)) for call in batch]
+        self._halt_if_paused()
+        return self._keep(answers)
 
     async def a_ask_about(self, batch: Sequence[Call]) -> list[Answer]:
-        return self._keep([(call, await self._a_ask(call)) for call in batch])
+        self._halt_if_nobody_answers(batch)
+        answers = [(call, await self._a_ask(call)) for call in batch]
+        await self._a_halt_if_paused()
+        return self._keep(answers)
 
     def take(self, call: Call) -> str | None:
-        return kept[1] if (kept := self._pop(call)) else self._ask(call)
+        refusal = kept[1] if (kept := self._pop(call)) else self._ask(call)
+        self._halt_if_paused()
+        return refusal or self._why_too_late()
 
     async def a_take(self, call: Call) -> str | None:
-        return kept[1] if (kept := self._pop(call)) else await self._a_ask(call)
+        refusal = kept[1] if (kept := self._pop(call)) else await self._a_ask(call)
+        await self._a_halt_if_paused()
+        return refusal or self._why_too_late()
 
     def _keep(self, answers: list[Answer]) -> list[Answer]:
         # Approvals first: classic AutoGen runs a call without its id, and is not shown its refused twin.
@@ -60,60 +72,76 @@ class Approvals:
     def _pop(self, call: Call) -> Answer | None:
         kept = self._kept.get(call.speaker, [])
         for place, (asked, _) in enumerate(kept):
-            if call.id in (None, asked.id) and _identity(asked) == _identity(call):
+            if call.id in (None, asked.id) and identity(asked) == identity(call):
                 return kept.pop(place)
         return None
 
     def _ask(self, call: Call) -> str | None:
         with self._live.keeping_errors():
-            for live, ask in self._askers(call):
-                with self._live.waiting_for_a_person():
+            for run, ask in self._askers(call):
+                with self._live.stopwatch.paused():
                     said = ask(call)
                 if inspect.iscoroutine(said):
                     said.close()
                     raise WiringError(f"ask is async, but {call.name} is called in a sync chat; pass a plain function")
-                if refusal := self._refusal(live, call, said):
+                if refusal := self._refusal(run, call, said):
                     return refusal
-        return self._why_too_late(call)
+        return self._why_too_late() if self.covers(call) else None
 
     async def _a_ask(self, call: Call) -> str | None:
         with self._live.keeping_errors():
-            for live, ask in self._askers(call):
-                with self._live.waiting_for_a_person():
+            for run, ask in self._askers(call):
+                with self._live.stopwatch.paused():
                     said = ask(call)
                     said = await Deadline(self._live, "run").wait_for(said) if inspect.isawaitable(said) else said
-                if refusal := self._refusal(live, call, said):
+                if refusal := self._refusal(run, call, said):
                     return refusal
-        return self._why_too_late(call)
+        return self._why_too_late() if self.covers(call) else None
 
-    def _askers(self, call: Call) -> Generator[tuple[ChatRun, Any], None, None]:
-        for live, gate in self._live.gates:
+    def _askers(self, call: Call) -> Iterator[tuple[ChatRun, Any]]:
+        """Whom to ask about `call`. An answer that was given to `resume` stands in for the gates of its run."""
+        self._halt_if_nobody_answers([call])
+        saved: dict[ChatRun, object] = {}
+        for run, gate in self._gates():
             if gate.covers(call) and not self._live.halted():
-                if gate.ask is None:
-                    live.halt("fuse", gate.needed(call))
-                else:
-                    yield live, gate.ask
+                if run not in saved:
+                    saved[run] = run.bookmark.use_answer(call)
+                yield run, gate.ask if saved[run] is None else lambda call, said=saved[run]: said
 
-    def _why_too_late(self, call: Call) -> str | None:
-        return self._live.why_no_result(has_begun=False) if self.covers(call) and self._live.halted() else None
+    def _halt_if_nobody_answers(self, batch: Sequence[Call]) -> None:
+        for run, gate in self._gates():
+            for call, saved in zip(batch, run.bookmark.answers_for(batch), strict=True):
+                if gate.ask is None and saved is None and gate.covers(call) and not self._live.halted():
+                    run.halt("fuse", gate.needed(call))
+                    run.needs_approval(batch)
 
-    def _refusal(self, live: ChatRun, call: Call, said: object) -> str | None:
+    def _gates(self) -> Iterator[tuple[ChatRun, Gate]]:
+        """Each gate, with the run that it ends. A job's gate ends only the chat that needs the approval."""
+        for scope, gate in self._live.limits.gates:
+            inside = self._live.chain[: self._live.chain.index(scope) + 1]
+            yield next(run for run in reversed(self._live.runs) if run in inside), gate
+
+    def _halt_if_paused(self) -> None:
+        for scope, limit in self._live.limits.shared:
+            if not self._live.halted() and (stop := limit.paused()):
+                scope.halt("stopped" if stop.code == "paused" else "fuse", stop)
+
+    async def _a_halt_if_paused(self) -> None:
+        if self._live.limits.shared:
+            await background.off_loop(self._halt_if_paused)
+
+    def _why_too_late(self) -> str | None:
+        return self._live.why_no_result(has_begun=False) if self._live.halted() else None
+
+    def _refusal(self, run: ChatRun, call: Call, said: object) -> str | None:
         if said is True:
             return None
         if said is not False and not isinstance(said, str):
             raise TypeError(f"ask returned {said!r} for {call.name}; return True, False or the text of a refusal")
         self.refusals.add(text := said or _REFUSED)
-        live.refused(call.speaker, Stop("not_approved", f"{call.name} was not approved", {"tool": call.name}))
+        run.events.refused(call.speaker, Stop("not_approved", f"{call.name} was not approved", {"tool": call.name}))
         return text
 
 
 def by(speaker: str, calls: Iterable[Call]) -> list[Call]:
     return [replace(call, speaker=speaker) for call in calls]
-
-
-def _identity(call: Call) -> tuple[str, str]:
-    """The same however the arguments are spaced."""
-    with suppress(ValueError, RecursionError):
-        if not call.is_code:
-            return call.name, json.dumps(json.loads(call.arguments))
-    return call.name, call.arguments.strip()

@@ -1,36 +1,92 @@
-"""Who hears of a run: its guard, and the guards of the job and the program that it is part of."""
+"""Whom a run answers to: its guard, and the guards of the jobs and the program that it is part of."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Callable, Collection, Iterable
 from functools import reduce
 from typing import TypeVar
 
+from ..core.context import Requirements
 from ..core.outcome import Outcome
 from ..core.policy import AnyOf, Policy, Watched
 from .base import BaseGuard
+from .block import blocks_around, check_name, tags_of
+from .scope import Scope
 
 T = TypeVar("T")
 
 
 class Audience:
-    """The guards that get one run's events, log line and outcome, each once. The run's own guard comes first."""
+    """The guards that give one run its policy, and get its events, log line and outcome. Its own comes first."""
 
-    def __init__(self, guards: Iterable[BaseGuard | None]) -> None:
-        self.guards = [guard for guard in dict.fromkeys(guards) if guard is not None]
-        self.tags = {key: value for guard in reversed(self.guards) for key, value in guard._tags.items()}
-        self.listeners = _distinct(listener for guard in self.guards for listener in guard._listeners)
-        self._callbacks = _distinct(guard._on_stop for guard in self.guards if guard._on_stop)
+    def __init__(self, guard: BaseGuard, parent: Scope | None) -> None:
+        self.blocks = blocks_around(parent)
+        self.guards = list(dict.fromkeys([guard, *(block.guard for block in self.blocks)]))
+        self.tags = tags_of(guard, parent)
+        self.listeners = _distinct(listener for each in self.guards for listener in each.state.listeners)
+        self._fuses = [fuse for block in self.blocks if block.guard is not guard for fuse in block.fuses]
+        self.policy = reduce(Policy.__or__, self._fuses, guard.policy)
+        # In its own job, a guard's budgets go by the job's total.
+        self.job_meter = next((block.meter for block in self.blocks if block.guard is guard and block.totals), None)
+        self.results: list[object] = []
+        """Beside what the chat returns, the objects by which `outcome_of` finds the run."""
+        self._callbacks = _distinct(each.state.on_stop for each in self.guards if each.state.on_stop)
+        self._releases: list[Callable[[], None]] = []
 
-    def write_logs(self, outcome: Outcome, nested_in: list[str]) -> None:
-        """One line in each file, however many guards name it. This may block."""
-        for run_log in {guard._log.path: guard._log for guard in reversed(self.guards) if guard._log}.values():
-            run_log.write(outcome, nested_in)
+    @property
+    def policy_to_judge(self) -> Policy:
+        """Without the budgets that a job watches, which would otherwise fire again in each of its chats."""
+        for_jobs = {id(part) for block in self.blocks for part in block.totals if isinstance(part, Watched)}
+        return AnyOf(tuple(part for part in parts_of(self.policy) if id(part) not in for_jobs))
 
-    def keep(self, outcome: Outcome, results: Iterable[object]) -> None:
+    def attached(self) -> list[object]:
+        """Whatever is attached to any of the guards, whether or not it is in this chat."""
+        return [agent for guard in self.guards for agent in guard.state.attached()]
+
+    def check_names(self, kind: str, own: Requirements, known: Callable[[object], Collection[str] | None]) -> None:
+        """A chat must have what its own policy names. What a block's policy names need only be in some chat."""
+        for block in self.blocks:
+            for name, policy in block.requirements.names(kind).items():
+                block.names.note(kind, name, policy, known(policy))
+        for name, policy in own.names(kind).items():
+            names = known(policy)
+            is_joined = any(policy is leaf for fuse in self._fuses for leaf in fuse.leaves())
+            givers = [block for block in self.blocks if (block.fuses if is_joined else block.guard is self.guards[0])]
+            for block in givers:
+                block.names.note(kind, name, policy, names)
+            if names is not None and name not in names:
+                if not givers:
+                    check_name(kind, name, policy, names)
+                own.absent_agents.update([name] if kind == "agent" else ())
+
+    def saw(self, kind: str, names: Collection[str]) -> None:
+        """A chat nested in the run has these agents or tools."""
+        for block in self.blocks:
+            for name in (name for name in names if (kind, name) in block.names.lacking):
+                block.names.note(kind, name, None, names)
+
+    def enlist(self, run: Scope) -> None:
+        for block in self.blocks:
+            block.has_had_a_run = True
+            self._releases.append(block.keep_going())
+        for guard in self.guards:
+            guard.state.enlist(run, is_run=True)
+
+    def sealed(self, run: Scope, outcome: Outcome, nested_in: list[str]) -> None:
+        """Write one line in each log, however many guards name it. This may block."""
+        for guard in self.guards:
+            guard.state.discharge(run)
+        for block in self.blocks:
+            block.outcomes += [outcome] if block.job_id else []
+        for log in {log.path: log for guard in reversed(self.guards) for log in guard.state.logs}.values():
+            log.write(outcome, nested_in)
+        while self._releases:
+            self._releases.pop()()
+
+    def keep(self, outcome: Outcome, result: object) -> None:
         """On the caller's thread, which is how `guard.outcome` finds it."""
         for guard in self.guards:
-            guard._outcomes.add(outcome, results)
+            guard.state.outcomes.add(outcome, [result, *self.results])
 
     def call_back(self, outcome: Outcome) -> None:
         """Safe to repeat. Raises what an `on_stop` raises."""
@@ -38,20 +94,11 @@ class Audience:
             self._callbacks.pop(0)(outcome)
 
 
+def parts_of(policy: Policy) -> tuple[Policy, ...]:
+    return policy.policies if isinstance(policy, AnyOf) else (policy,)
+
+
 def _distinct(functions: Iterable[T]) -> list[T]:
     """Not by a dict: the `append` of a list cannot be hashed."""
     given = list(functions)
     return [function for place, function in enumerate(given) if function not in given[:place]]
-
-
-def with_fuses_of(program: BaseGuard | None, guard: BaseGuard) -> Policy:
-    """The policy of `guard` and the fuses of `program`. When the work is done is for the chat's own guard to say."""
-    if program is None or program is guard:
-        return guard.policy
-    parts = parts_of(program.policy)
-    fuses = (part for part in parts if isinstance(part, Watched) or not any(leaf.is_success for leaf in part.leaves()))
-    return reduce(Policy.__or__, fuses, guard.policy)
-
-
-def parts_of(policy: Policy) -> tuple[Policy, ...]:
-    return policy.policies if isinstance(policy, AnyOf) else (policy,)

@@ -10,7 +10,8 @@ from typing import Literal, TypeVar
 
 from ..core.limits import out_of_time
 from . import background
-from .chat_run import POLL_SECONDS, ChatRun, Halt
+from .chat_run import ChatRun
+from .scope import POLL_SECONDS, Halt
 
 T = TypeVar("T")
 
@@ -21,7 +22,7 @@ class Deadline:
     def __init__(self, live: ChatRun, scope: Literal["call", "tool", "run"]) -> None:
         self._live = live
         self._scope = scope
-        self._began = live.stopwatch.elapsed() if live.time_limits else 0
+        self._began = live.stopwatch.elapsed() if live.limits.time else 0
 
     def call(self, work: Callable[[], T]) -> T:
         """Run `work` on another thread."""
@@ -48,7 +49,7 @@ class Deadline:
 
     def overran(self) -> bool:
         """Whether the work has passed `per_call` or `per_tool`; if so, the run is told to stop."""
-        for live, limit in self._live.time_limits:
+        for live, limit in self._live.limits.time:
             allowed = {"call": limit.per_call, "tool": limit.per_tool}.get(self._scope)
             if allowed is not None and self._live.stopwatch.elapsed() - self._began >= allowed:
                 live.request_stop("fuse", out_of_time(self._scope, allowed))
@@ -57,12 +58,12 @@ class Deadline:
 
 
 def waits_for_tools(live: ChatRun) -> bool:
-    return any(not limit.interrupt_tools for _, limit in live.time_limits)
+    return any(not limit.interrupt_tools for _, limit in live.limits.time)
 
 
 def interrupts_tools(live: ChatRun) -> bool:
     """Whether a tool that is not async must leave the chat's thread, so that it can be abandoned."""
-    return any(limit.seconds or limit.per_tool for _, limit in live.time_limits) and not waits_for_tools(live)
+    return any(limit.seconds or limit.per_tool for _, limit in live.limits.time) and not waits_for_tools(live)
 
 
 def refresh(live: ChatRun) -> None:

@@ -20,7 +20,7 @@ class ChatFeed:
         self.approvals = Approvals(live)
         self.runs_code = runs_code
         self.readers = {
-            each: each.reader if each in owners else Reader(runs_code=runs_code, nested=True) for each in live.chain
+            each: each.reader if each in owners else Reader(runs_code=runs_code, nested=True) for each in live.runs
         }
 
     def observe(self, raw: Mapping[str, Any], cut_short: bool = False, canned: bool = False) -> Message:
@@ -31,8 +31,6 @@ class ChatFeed:
             if refused := [each.get("tool_call_id") for each in responses if str(each.get("content")) in refusals]:
                 raw = {**raw, "not_approved": refused}
         messages = [live.observe(raw, reader, cut_short, canned) for live, reader in self.readers.items()]
-        for live in self.readers:
-            live.take_warnings()
         return messages[0]
 
     def before_turn(self, speaker: str) -> None:
@@ -42,4 +40,4 @@ class ChatFeed:
     @property
     def refusal(self) -> str | None:
         """A nudge's answer to the calls that are waiting."""
-        return next(filter(None, (live.refusal(reader) for live, reader in self.readers.items())), None)
+        return next(filter(None, (live.notices.refusal(reader) for live, reader in self.readers.items())), None)

@@ -9,8 +9,9 @@ import threading
 import weakref
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeVar
 
+T = TypeVar("T")
 Method = Callable[..., Any]
 
 _ABSENT = object()
@@ -106,6 +107,18 @@ class ClassPatch:
         chosen = functools.wraps(original)(a_wrapper if inspect.iscoroutinefunction(around) else wrapper)
         identity = id(chosen)
         return chosen
+
+
+def once(set_up: Callable[[], T]) -> Callable[[], T]:
+    """Like `functools.cache`, which however runs `set_up` in each of the threads that call it first."""
+    cached = functools.cache(set_up)
+
+    @functools.wraps(set_up)
+    def locked() -> T:
+        with _lock:
+            return cached()
+
+    return locked
 
 
 def restore() -> set[str]:

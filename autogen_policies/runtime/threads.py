@@ -1,4 +1,4 @@
-"""Keeps the threads that a run starts, and the tasks that it gives to a pool, inside that run.
+"""Keeps the threads that a scope starts, and the tasks that it gives to a pool, inside that scope.
 
 Only the guard's own context variables are carried over, so the program's behave as they do without a guard.
 """
@@ -14,12 +14,13 @@ from functools import partial
 from typing import Any
 
 from . import background, frame
-from .chat_run import Halt
+from .block import Block, blocks_around
 from .patching import ClassPatch, Method
+from .scope import Halt, Scope
 
-_VARIABLES: tuple[ContextVar[Any], ...] = (frame.innermost, background.current_work)
-_NO_RUN = (None, None)
-_started_in: ContextVar[frame.Frame | None] = ContextVar("autogen_policies_thread_start", default=None)
+_VARIABLES: tuple[ContextVar[Any], ...] = (frame.innermost, background.current_work, frame.worker)
+_NO_RUN = (None, None, None)
+_started_in: ContextVar[object] = ContextVar("autogen_policies_thread_start", default=None)
 
 
 class CallRefused(Halt, Exception):
@@ -38,28 +39,52 @@ def install() -> None:
 
 
 def _start(original: Method, thread: threading.Thread, /, *args: Any, **kwargs: Any) -> Any:
-    if frame.Frame.current() is not None:
-        run, start = partial(_call_with, _place(), thread.run), frame.innermost.get()
+    if frame.innermost.get() is not None:
+        place = _place("daemon" if thread.daemon else None)
+        run = partial(_call_with, place, thread.run)
+        finished = _keep_jobs_going(None if thread.daemon else frame.current_scope())
 
         def run_inside() -> None:
             vars(thread).pop("run", None)
-            _started_in.set(start)
-            with suppress(Halt):  # The run has stopped, and its outcome says why.
-                run()
+            _started_in.set(place[0])
+            try:
+                with suppress(Halt):  # The run has stopped, and its outcome says why.
+                    run()
+            finally:
+                finished()
 
         vars(thread)["run"] = run_inside
     return original(thread, *args, **kwargs)
 
 
 def _submit(original: Method, pool: ThreadPoolExecutor, task: Method, /, *args: Any, **kwargs: Any) -> Any:
-    if frame.Frame.current() is None:
+    if frame.innermost.get() is None:
         return original(pool, task, *args, **kwargs)
-    # Submitted from no run, since a worker that this starts will serve others too.
-    return _call_with(_NO_RUN, original, pool, partial(_call_with, _place(), task), *args, **kwargs)
+    # Submitted from no scope, since a worker that this starts will serve others too.
+    future = _call_with(_NO_RUN, original, pool, partial(_call_with, _place("pool"), task), *args, **kwargs)
+    future.add_done_callback(_keep_jobs_going(frame.current_scope()))
+    return future
 
 
-def _place() -> tuple[object, ...]:
-    return tuple(variable.get() for variable in _VARIABLES)
+def _place(worker: str | None) -> tuple[object, ...]:
+    """Where new work begins. A scope that the caller has left is left for the new work too."""
+    return frame.Frame.current() or _block_here(), background.current_work.get(), worker
+
+
+def _block_here() -> Block | None:
+    scope = frame.current_scope()
+    return scope if isinstance(scope, Block) else None
+
+
+def _keep_jobs_going(scope: Scope | None) -> Callable[..., None]:
+    """A job cannot yet say that it guarded nothing, while work that it started may still begin a chat."""
+    releases = [block.keep_going() for block in blocks_around(scope)]
+
+    def finished(*ignored: object) -> None:
+        for release in releases:
+            release()
+
+    return finished
 
 
 def _call_with(place: tuple[object, ...], work: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:

@@ -1,6 +1,7 @@
 """Imports point down only and never in a circle, and the package loads without its heavy dependencies."""
 
 import ast
+import re
 import subprocess
 import sys
 from graphlib import CycleError, TopologicalSorter
@@ -28,6 +29,7 @@ LAYERS = [
     {"wording", "textfile"},
     {"core"},
 ]
+NAMEDTUPLE_API = {"_replace", "_asdict", "_fields", "_make"}
 DEPTH = {name: depth for depth, names in enumerate(LAYERS) for name in names}
 
 
@@ -88,15 +90,16 @@ def test_no_modules_import_each_other_in_a_circle():
         pytest.fail(" <- ".join(error.args[1]))
 
 
-def test_only_a_live_run_sets_its_own_fields():
-    writes = [
-        f"{path.name}:{node.lineno}"
-        for path in PACKAGE.rglob("*.py")
-        for node in ast.walk(ast.parse(path.read_text("utf-8")))
-        if isinstance(node, ast.Attribute) and isinstance(node.ctx, ast.Store) and path.name != "chat_run.py"
-        if {"live", "_live"} & set(ast.unparse(node.value).split("."))
-    ]
-    assert writes == []
+def test_no_file_reaches_into_the_private_attributes_of_another_files_objects():
+    """Each adapter's `internals.py` is the one place for AutoGen's private names."""
+    reaches = []
+    for path in PACKAGE.rglob("*.py"):
+        attributes = [node for node in ast.walk(ast.parse(path.read_text("utf-8"))) if isinstance(node, ast.Attribute)]
+        own = {node.attr for node in attributes if ast.unparse(node.value) in ("self", "cls", "super()")}
+        own |= set(re.findall(r"^ +(?:async )?(?:def )?(_\w+)[(:]", path.read_text("utf-8"), re.MULTILINE))
+        private = {node.attr for node in attributes if re.fullmatch(r"_[a-z]\w*", node.attr)} - own - NAMEDTUPLE_API
+        reaches += [f"{path.relative_to(PACKAGE)}: {name}" for name in private if path.name != "internals.py"]
+    assert reaches == []
 
 
 def test_nothing_below_the_adapters_imports_autogen():

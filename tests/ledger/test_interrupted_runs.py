@@ -82,7 +82,7 @@ def test_before_and_after_each_hold_and_settlement(store, model, tmp_path, monke
             if way == "raised":
                 raise KeyboardInterrupt
             signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
-            eventually(lambda: not trial.guard._active)
+            eventually(lambda: not trial.guard.state.active)
 
     def stepping(operation):
         return lambda *args, **named: (step(), operation(*args, **named), step())[1]

@@ -7,11 +7,13 @@ import time
 from concurrent.futures import Future
 from typing import Any, NamedTuple
 
+from ...core.event import SettledCall
 from ...core.limits import Hold, Quote, SpendLimit
 from ...core.stop import Stop
-from ...core.usage import Amount
+from ...core.usage import Amount, Charge, Usage
 from ...runtime import background
-from ...runtime.chat_run import ChatRun, Halt, Phase
+from ...runtime.chat_run import ChatRun, Phase
+from ...runtime.scope import Halt, Scope
 from ..bound import Bound
 from ..overrun import Overrun
 from ..receipt import Receipt
@@ -21,7 +23,7 @@ from ..requests import ModelRequest
 class _Held(NamedTuple):
     """One limit's hold, and the quote that it was for."""
 
-    live: ChatRun
+    live: Scope
     limit: SpendLimit
     quote: Quote
     hold: Hold
@@ -42,14 +44,14 @@ class Attempt:
         self._tightest: _Held | None = None
         self._sent: dict[str, Any] | None = None
         self._sent_at = 0.0
-        self._spent: dict[ChatRun, Amount] | None = None
+        self._spent: dict[Scope, Amount] | None = None
         # Two locks, so that a run can charge its meter and end while a store keeps the holds waiting.
         self._charging, self._using_stores = threading.RLock(), threading.Lock()
 
     def hold(self) -> dict[str, Any]:
         """Hold the worst case, and return the params that keep to it. Raises `Halt` on a refusal."""
         for live in self._live.chain:
-            live.attempt_began(self)
+            live.attempts.add(self)
         try:
             with self._using_stores:
                 params = self._hold_everywhere()
@@ -112,7 +114,7 @@ class Attempt:
             raise live.halt("stopped" if stop.code == "paused" else "fuse", self.bound.explained(stop))
         return self.bound.params()
 
-    def _ask_limits(self) -> tuple[ChatRun, Stop] | None:
+    def _ask_limits(self) -> tuple[Scope, Stop] | None:
         request, bound, limits = self._request, self.bound, self._live.limits_on(self._request.agent)
         if any(limit.limits_output for _, limit in limits):
             bound.enforce(min(filter(None, (limit.max_output for _, limit in limits)), default=None))
@@ -141,11 +143,12 @@ class Attempt:
                 if has_overrun or overrun.cause == "output" or held is self._tightest or overrun.passes_cap:
                     self._blow_fuse(live, overrun.stop(self._request.model))
 
-    def _blow_fuse(self, live: ChatRun, stop: Stop) -> None:
+    def _blow_fuse(self, live: Scope, stop: Stop) -> None:
         """The reply in hand stays in the chat, and is no success."""
         live.request_stop("fuse", stop)
         for each in self._live.chain[: self._live.chain.index(live) + 1]:
-            each.reply_was_cut()
+            if isinstance(each, ChatRun):
+                each.reply_was_cut()
 
     def _pause(self, seconds: float) -> bool:
         return self._live.pause(seconds) and self._spent is None
@@ -168,7 +171,16 @@ class Attempt:
                 costs = {live: live.pricer.cost(request, prompt, completion, receipt) for live in self._live.chain}
                 self._spent = {live: amount for live, (amount, _) in costs.items()}
                 for live, (amount, is_guess) in costs.items():
-                    live.charge(request, receipt.served, amount, estimated or is_guess, self._sent_at)
+                    self._tell(live, receipt.served, amount, estimated or is_guess)
+
+    def _tell(self, scope: Scope, served: str | None, amount: Amount, estimated: bool) -> None:
+        request, sent = self._request, self._sent_at
+        index = scope.next_index if isinstance(scope, ChatRun) else 0
+        scope.meter.add(charge := Charge(index, request.agent, served or request.model, amount, estimated))
+        if isinstance(scope, ChatRun) and scope.events:
+            usage, took = Usage.of([charge]), time.monotonic() - sent
+            call = SettledCall(request.provider.name, request.model, served, usage, took, f"{id(request):x}-{sent}")
+            scope.events.tell("call", speaker=request.agent, index=index, call=call)
 
     def _settle_holds(self) -> None:
         with self._using_stores:
@@ -177,9 +189,9 @@ class Attempt:
                 if stop := hold.settle((self._spent or {}).get(live, Amount())):
                     live.request_stop("fuse", stop)
         for live in self._live.chain:
-            live.attempt_settled(self)
+            live.attempts.discard(self)
 
 
 def has_notice(live: ChatRun) -> bool:
     """Whether the run's requests may hold a nudge, or the wrap-up's instruction."""
-    return live.phase is Phase.WRAPPING_UP or any(each.notices for each in live.chain)
+    return live.phase is Phase.WRAPPING_UP or any(each.notices for each in live.runs)

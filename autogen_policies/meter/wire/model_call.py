@@ -16,8 +16,9 @@ from functools import partial
 from typing import Any
 
 from ...runtime import background
-from ...runtime.chat_run import POLL_SECONDS, ChatRun, Halt
+from ...runtime.chat_run import ChatRun
 from ...runtime.deadline import Deadline
+from ...runtime.scope import POLL_SECONDS, Halt
 from ..providers import UNKNOWN
 from ..receipt import Receipt
 from ..requests import ModelRequest

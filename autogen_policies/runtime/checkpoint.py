@@ -1,0 +1,162 @@
+"""A checkpoint: where a chat stood when its run ended, as data. docs/formats.md describes it.
+
+This file has what every AutoGen shares: the envelope, the calls that wait for approval, and the nudges. Each adapter
+supplies and reads its own `state`.
+"""
+
+from __future__ import annotations
+
+import hashlib
+import json
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
+from dataclasses import asdict, dataclass, replace
+from typing import Any
+
+from ..core.errors import WiringError
+from ..core.message import Call
+
+FORMAT = "autogen_policies.checkpoint"
+VERSION = 1
+
+
+@dataclass(eq=False)
+class Waiting:
+    """A call that needed approval, and what `resume` was told about it: True, False, a text, or None for nothing."""
+
+    call: Call
+    answer: bool | str | None = None
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    """One that has been read and found whole, with the answers that came with it."""
+
+    run_id: str
+    chat_id: str
+    state: dict[str, Any]
+    waiting: list[Waiting]
+    notices: dict[str, Any]
+
+    @classmethod
+    def read(cls, data: object, host: str, approve: Mapping[str, bool | str] | None) -> Checkpoint:
+        """`host` is "classic" or "agentchat". It runs and imports nothing that `data` names."""
+        if not isinstance(data, Mapping):
+            raise TypeError(f"resume takes outcome.checkpoint(), a dict, not a {type(data).__name__}; load JSON first")
+        if data.get("format") != FORMAT:
+            raise ValueError(f"this is not a checkpoint: its format is not {FORMAT!r}; pass outcome.checkpoint()")
+        if isinstance(version := data.get("version"), int) and version > VERSION:
+            raise ValueError(f"this checkpoint has version {version}; upgrade autogen_policies, which reads {VERSION}")
+        try:
+            body = json.loads(json.dumps({key: value for key, value in data.items() if key != "digest"}))
+            if data.get("digest") != _digest(body):
+                raise ValueError("it does not match its digest")
+            waiting = [Waiting(Call(**each["call"]), each["answer"]) for each in body["waiting"]]
+            saved, saved_by = (
+                cls(body["run_id"], body["chat_id"], body["state"], waiting, body["notices"]),
+                body["host"],
+            )
+        except (KeyError, TypeError, ValueError, RecursionError) as error:
+            raise ValueError(f"this checkpoint is damaged or was edited ({error}); pass it as it was saved") from None
+        if saved_by != host:
+            cure = "TeamGuard" if saved_by == "agentchat" else "Guard"
+            raise WiringError(f"this checkpoint is of another kind of AutoGen; resume it with a {cure}")
+        saved._answer({} if approve is None else approve)
+        return saved
+
+    def _answer(self, approve: Mapping[str, bool | str]) -> None:
+        if not isinstance(approve, Mapping):
+            raise TypeError(
+                f"approve is a {type(approve).__name__}; pass a dict of call ids, such as {{call.id: True}}"
+            )
+        by_id = {each.call.id: each for each in self.waiting}
+        for call_id, answer in approve.items():
+            if call_id not in by_id:
+                raise ValueError(f"approve names the call {call_id!r}, but those that wait are {list(by_id)}")
+            if not isinstance(answer, bool | str):
+                raise TypeError(f"approve gives {answer!r} for {call_id}; pass True, False or the text of a refusal")
+            by_id[call_id].answer = answer
+
+
+class Bookmark:
+    """One run's place in a chat that may span several runs."""
+
+    def __init__(self, run_id: str, saved: Checkpoint | None) -> None:
+        self.resumed_from = saved.run_id if saved else None
+        self._run_id = run_id
+        self._chat_id = saved.chat_id if saved else run_id
+        self._saved = list(saved.waiting) if saved else []
+        self._waiting: list[Waiting] = []
+        self._host = ""
+        self._state: Callable[[], Mapping[str, Any]] | None = None
+
+    def save_with(self, host: str, state: Callable[[], Mapping[str, Any]]) -> None:
+        """`state` may be called long after the run, so it must not read the team. It raises if there is no going on."""
+        self._host, self._state = host, state
+
+    def answers_for(self, batch: Iterable[Call]) -> list[bool | str | None]:
+        return [saved.answer if saved else None for saved in self._matches(batch)]
+
+    def use_answer(self, call: Call) -> bool | str | None:
+        """Each saved answer is good for one call."""
+        [saved] = self._matches([call])
+        if saved:
+            self._saved.remove(saved)
+        return saved.answer if saved else None
+
+    def wait_for(self, batch: Iterable[Call], index: int) -> None:
+        """The run ends because these calls, made at that message, need approval."""
+        calls, self._waiting = list(batch), []
+        for place, (call, saved) in enumerate(zip(calls, self._matches(calls), strict=True)):
+            if saved and call.id in (None, saved.call.id):
+                self._waiting.append(saved)
+                continue
+            if not call.id or any(each.call.id == call.id for each in self._waiting):
+                call = replace(call, id=f"call_{_digest([self._chat_id, index, place, *identity(call)])[:24]}")
+            self._waiting.append(Waiting(call))
+
+    @property
+    def pending(self) -> tuple[Call, ...]:
+        return tuple(each.call for each in self._waiting if each.answer is None)
+
+    def checkpoint(self, notices: Mapping[str, Any]) -> dict[str, Any]:
+        if self._state is None:
+            raise WiringError("this run had no chat to go on with, so it has no checkpoint")
+        body = {
+            "format": FORMAT,
+            "version": VERSION,
+            "run_id": self._run_id,
+            "chat_id": self._chat_id,
+            "host": self._host,
+            "waiting": [asdict(each) for each in self._waiting or self._saved],
+            "notices": notices,
+            "state": self._state(),
+        }
+        try:
+            data: dict[str, Any] = json.loads(json.dumps(body, allow_nan=False))
+        except (TypeError, ValueError) as error:
+            raise WiringError(f"this chat holds a value that a checkpoint cannot store as JSON: {error}") from None
+        return data | {"digest": _digest(data)}
+
+    def _matches(self, batch: Iterable[Call]) -> list[Waiting | None]:
+        """A call that is made anew, as in a nested chat, has a new id. Its tool and arguments must be the same."""
+        left, found = self._saved.copy(), []
+        for call in batch:
+            alike = [each for each in left if identity(each.call) == identity(call)]
+            found.append(saved := min(alike, key=lambda each: each.call.id != call.id, default=None))
+            left = [each for each in left if each is not saved]
+        return found
+
+
+def identity(call: Call) -> tuple[str, str]:
+    """The same however the arguments are spaced."""
+    with suppress(ValueError, RecursionError):
+        if not call.is_code:
+            return call.name, json.dumps(json.loads(call.arguments))
+    return call.name, call.arguments.strip()
+
+
+def _digest(data: object) -> str:
+    """The same after a store has reordered keys, or has written 1.0 as 1."""
+    plain = json.loads(json.dumps(data), parse_int=float)
+    return hashlib.sha256(json.dumps(plain, sort_keys=True).encode()).hexdigest()
