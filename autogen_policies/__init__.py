@@ -6,6 +6,7 @@ Each name is loaded when it is first used, so that the commands start quickly. N
 import importlib
 from typing import TYPE_CHECKING
 
+from .core import outcome as _outcome
 from .core.outcome import BudgetExceededError, Incomplete, LoopDetectedError, Outcome
 
 if TYPE_CHECKING:
@@ -127,4 +128,4 @@ def _outcome_html(outcome: Outcome) -> str:
     return str(outcome_html(outcome))
 
 
-Outcome._render_html = _outcome_html
+_outcome.renderers["html"] = _outcome_html

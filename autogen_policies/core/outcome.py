@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, ClassVar, Literal
+from typing import Any, Literal
 
 from .errors import WiringError
 from .message import Call
@@ -14,6 +14,9 @@ from .stop import Reason
 from .usage import Charge, Usage
 
 Status = Literal["success", "fuse", "stopped", "error", "ended"]
+
+renderers: dict[str, Callable[[Outcome], str]] = {}
+"""Filled by the package, because the core may not import the views."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -39,9 +42,6 @@ class Outcome:
     resumed_from: str | None = None
     """The id of the run that this one went on from."""
     _checkpoint: Callable[[], dict[str, Any]] | None = None
-
-    _render_html: ClassVar[Callable[[Outcome], str]]
-    """Set by the package, because the core may not import the views."""
 
     @property
     def answer(self) -> Any:
@@ -88,7 +88,7 @@ class Outcome:
         return f"<Outcome {_without_quotes(self)}>"
 
     def _repr_html_(self) -> str:
-        return Outcome._render_html(self)
+        return renderers["html"](self)
 
 
 class Incomplete(Exception):

@@ -6,6 +6,7 @@ import difflib
 import threading
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import suppress
+from dataclasses import replace
 
 from ..core.context import Requirements, RunContext
 from ..core.errors import WiringError, log
@@ -33,7 +34,7 @@ class Block(Scope):
         job_id: str | None = None,
         left_by: Scope | None = None,
     ) -> None:
-        """With `left_by`, the block keeps the limits of that run in force for the work that outlives it."""
+        """With `left_by`, the block keeps that run's budgets and gates in force for the work that outlives it."""
         self.totals, self.fuses, self.job_id = totals, fuses, job_id
         self.names = NameBook()
         self.outcomes: list[Outcome] = []
@@ -43,9 +44,10 @@ class Block(Scope):
         self._users = 1
         self._lock = threading.Lock()
         if left_by:
-            requirements, meter, stopwatch = left_by.requirements, left_by.meter, left_by.stopwatch
+            requirements, meter = replace(left_by.requirements, time_limits=[]), left_by.meter
         else:
-            requirements, meter, stopwatch = Requirements(), LiveMeter(itemised=False), Stopwatch()
+            requirements, meter = Requirements(), LiveMeter(itemised=False)
+        stopwatch = Stopwatch()
         for part in totals:
             leaf = part.policy if isinstance(part, Watched) else part
             check = leaf.start(

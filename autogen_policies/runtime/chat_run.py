@@ -216,9 +216,13 @@ class ChatRun(Scope):
         """Take a message: of the guarded chat if `reader` is the run's own, or else of a chat nested in it."""
         return self._with_judge(self._read, raw, reader, cut_short, canned)
 
-    def record(self, raw: Mapping[str, Any]) -> None:
+    def record(self, raw: Mapping[str, Any], canned: bool = False) -> None:
         """Add a message that counts for nothing: a system message, or the history that the run goes on from."""
-        self._judge.record(raw)
+        self._judge.record(raw, canned)
+
+    def resume(self) -> None:
+        """The chat goes on from the last recorded message, with no new task."""
+        self._judge.resume()
 
     def before_turn(self, speaker: str) -> None:
         if self._judge.watches_turns:
@@ -308,7 +312,7 @@ class ChatRun(Scope):
 
     @cached_property
     def afterwards(self) -> Block:
-        """Keeps this run's limits in force for a task, or a forked child, that outlives it."""
+        """Keeps this run's budgets and gates in force for a task, or a forked child, that outlives it."""
         parent = self.parent
         parent = parent.afterwards if isinstance(parent, ChatRun) and not parent.is_open else parent
         return Block(without_policy(self.guard), parent, left_by=self)

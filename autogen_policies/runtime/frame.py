@@ -2,7 +2,7 @@
 
 Work can outlive the scope that it began in. Who still belongs to a scope that has ended:
 
-    a task of a thread pool, or a forked child    a job's, and the limits of a chat's run
+    a task of a thread pool, or a forked child    a job's, and the budgets and gates of a chat's run
     any other thread or asyncio task              a job's
     a daemon thread, which may serve for ever     neither
     work that a run has abandoned                 that run's, so that its calls stay refused

@@ -67,7 +67,7 @@ class ReferenceChat:
         assert (outcome.status in ("error", "stopped")) == (error is not None)
         assert model.bill.tokens <= outcome.usage.tokens <= CAP
         assert outcome.usage.estimated or outcome.usage.tokens == model.bill.tokens
-        assert not any(live._unsettled or limit._holds for live in runs for _, limit in live.spend_limits)
+        assert not any(live.attempts or limit._holds for live in runs for _, limit in live.limits.spend)
         assert model.rejected == []
         histories = [history for agent in (*self.agents, self.manager) for history in agent.chat_messages.values()]
         for history in (*histories, self.manager.groupchat.messages, outcome.messages):

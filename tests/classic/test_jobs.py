@@ -2,7 +2,10 @@
 
 import asyncio
 import json
+import multiprocessing
+import re
 import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -18,7 +21,7 @@ from autogen_policies import (
     Timeout,
     WiringError,
 )
-from autogen_policies.testing import Reply
+from autogen_policies.testing import Reply, tool_call
 from tests.rig import numbered
 
 
@@ -88,11 +91,6 @@ def test_a_watched_budget_warns_once_on_the_whole_blocks_total(either, have_guar
     assert ([len(outcome.watched) for outcome in job.outcomes], job.reason) == ([0, 1, 0, 0], None)
     warnings = [(event.run_id, event.index, event.speaker) for event in events if event.kind == "watched"]
     assert warnings == [(job.outcomes[1].run_id, 1, "assistant")]
-
-
-def test_a_watched_budget_on_an_unknown_agent_raises_in_a_job_too(either):
-    with Guard(Budget(calls=3, by="asistant").watch()).job(), pytest.raises(WiringError, match="did you mean"):
-        either.chat(*pair(either))
 
 
 def test_the_stop_button_ends_the_rest_of_the_queue(either):
@@ -248,11 +246,149 @@ def test_a_job_that_guarded_nothing_says_so(either, caplog):
     assert "guarded nothing" in caplog.text
 
 
-@pytest.mark.parametrize("policy", [Approve("refnud"), Budget(calls=1, by="asistant")], ids=repr)
-def test_a_name_that_the_job_has_wrong_raises_in_a_chat_with_another_guard(either, policy):
+@pytest.mark.parametrize("has_a_guard", [False, True], ids=["unwired", "own-guard"])
+@pytest.mark.parametrize(
+    "policy", [Approve("refnud"), Budget(calls=1, by="asistant"), Budget(calls=3, by="asistant").watch()], ids=repr
+)
+def test_a_name_that_no_chat_had_is_reported_at_the_end(either, policy, has_a_guard, caplog):
     user, assistant = pair(either)
     user.register_function({"refund": print})
-    Guard(MaxTurns(3)).attach(user, assistant)
-    with Guard(policy).job(), pytest.raises(WiringError, match="did you mean"):
-        either.chat(user, assistant)
-    assert either.model.bill.calls == 0
+    if has_a_guard:
+        Guard(MaxTurns(3)).attach(user, assistant)
+    with Guard(policy).job():
+        either.chat(user, assistant, max_turns=1)
+        assert caplog.text == ""
+    assert caplog.text.count("did you mean") == 1
+
+
+def refunder(rig, refunds):
+    def refund(amount: int) -> str:
+        refunds.append(amount)
+        return "Refunded."
+
+    def script(request):
+        return "I could not refund it. TERMINATE" if "not approved" in request.text else tool_call("refund", amount=900)
+
+    user, clerk = rig.agent("user"), rig.agent("clerk", script)
+    rig.tool(refund, callers=[clerk], executor=user)
+    return user, clerk
+
+
+def test_a_name_applies_to_each_chat_that_has_it_even_one_that_a_tool_opens(either, caplog):
+    refunds = []
+    user, clerk = refunder(either, refunds)
+
+    def delegate() -> str:
+        return user.initiate_chat(clerk, message="Refund it.", silent=True, max_turns=2).summary
+
+    boss, helper = pair(either, [tool_call("delegate"), "It was refused. TERMINATE"])
+    either.tool(delegate, callers=[helper], executor=boss)
+    with Guard(Keyword() | Approve("refund", ask=lambda call: False)).job() as job:
+        either.chat(boss, helper)
+    assert (codes(job), job.usage.calls, refunds, "never acted" in caplog.text) == (["keyword"], 4, [], False)
+
+
+def start_on_a_pool(work):
+    pool = ThreadPoolExecutor(1)
+    pool.submit(work)
+    return pool.shutdown
+
+
+def start_on_a_thread(work):
+    thread = threading.Thread(target=work)
+    thread.start()
+    return thread.join
+
+
+@pytest.mark.parametrize("start", [start_on_a_pool, start_on_a_thread])
+def test_work_that_was_given_out_in_the_block_stays_in_the_job(either, start, caplog):
+    refunds, over = [], threading.Event()
+    teams = [refunder(either, refunds) for _ in range(3)]
+    with Guard(Keyword() | Budget(calls=3) | Approve("refund", ask=lambda call: False)).job() as job:
+        join = start(lambda: over.wait(30) and [either.chat(*team) for team in teams])
+    over.set()
+    join()
+    assert (codes(job), either.model.bill.calls, refunds) == (["keyword", "budget", "budget"], 3, [])
+    assert (job.usage.calls, job.reason.code, "guarded nothing" in caplog.text) == (3, "budget", False)
+
+
+def test_an_asyncio_task_that_outlives_the_block_stays_in_the_job(either):
+    user, assistant = pair(either)
+
+    async def main():
+        async with Guard(Budget(calls=2)).job() as job:
+            task = asyncio.create_task(user.a_initiate_chat(assistant, message="Go.", silent=True))
+        await task
+        return job
+
+    assert (codes(asyncio.run(main())), either.model.bill.calls) == (["budget"], 2)
+
+
+def test_the_stop_button_reaches_a_task_after_the_block(either):
+    guard, over, team = Guard(MaxTurns(9)), threading.Event(), pair(either)
+    with ThreadPoolExecutor(1) as pool:
+        with guard.job() as job:
+            pool.submit(lambda: over.wait(30) and either.chat(*team))
+        guard.stop()
+        over.set()
+    assert (codes(job), either.model.bill.calls) == (["stop_requested"], 0)
+
+
+def test_a_daemon_thread_leaves_the_job_with_its_block(either):
+    over = threading.Event()
+    service = threading.Thread(target=lambda: over.wait(30) and (ask(either), ask(either)), daemon=True)
+    with Guard(Budget(calls=1)).job() as job:
+        service.start()
+    over.set()
+    service.join()
+    assert (job.outcomes, either.model.bill.calls) == ([], 2)
+
+
+def test_one_chats_wait_for_approval_does_not_stop_the_clock_of_the_others(either):
+    asked, worked = threading.Event(), threading.Event()
+    waiter, worker = refunder(either, []), pair(either, Reply("Late.", delay_seconds=60))
+    approve = Approve("refund", ask=lambda call: asked.set() or worked.wait(90))
+    with ThreadPoolExecutor(1) as pool, Guard(Timeout(4) | approve).job() as job:
+        pool.submit(either.chat, *waiter)
+        assert asked.wait(30)
+        Guard(MaxTurns(1)).attach(*worker)
+        either.chat(*worker)
+        worked.set()
+    assert (codes(job), job.reason.code) == (["timeout", "timeout"], "timeout")
+
+
+def in_a_fork(work):
+    ours, theirs = multiprocessing.Pipe()
+
+    def report():
+        try:
+            theirs.send(work())
+        except Exception as error:
+            theirs.send(f"{type(error).__name__}: {error}")
+
+    child = multiprocessing.get_context("fork").Process(target=report)
+    child.start()
+    assert ours.poll(60)
+    child.join()
+    return ours.recv()
+
+
+needs_fork = pytest.mark.skipif("fork" not in multiprocessing.get_all_start_methods(), reason="needs fork")
+
+
+@needs_fork
+def test_a_forked_child_obeys_the_jobs_shared_budget(either, tmp_path):
+    shared = SharedBudget(f"sqlite:///{tmp_path}/spend.db", tokens=900)
+    team = pair(either)
+    with Guard(shared).job() as job:
+        assert in_a_fork(lambda: either.chat(*team) and codes(job)) == ["shared_budget"]
+    assert 0 < either.model.bill.tokens == 900 - shared.remaining().tokens
+
+
+@needs_fork
+def test_a_forked_child_cannot_spend_a_budget_that_only_its_parent_keeps(either):
+    either.model.llm_config("direct", "Hi.")
+    with Guard(Budget(calls=5)).job():
+        said = in_a_fork(lambda: bool(ask(either)))
+    assert re.match("WiringError: .*SharedBudget.*autogen-policies run", said)
+    assert either.model.requests == []

@@ -8,7 +8,7 @@ from multiprocessing.pool import ThreadPool
 
 import pytest
 
-from autogen_policies import Budget, Guard, MaxTurns, Timeout
+from autogen_policies import Budget, BudgetExceededError, Guard, MaxTurns, Timeout
 from autogen_policies.testing import tool_call
 from tests.rig import Rig, ending, numbered
 
@@ -91,6 +91,15 @@ def test_a_thread_that_outlives_the_run_leaves_it_for_the_job(either):
         over.set()
         thread.join()
     assert (answers, [outcome.usage.calls for outcome in job.outcomes]) == (["Noted."], [2, 1])
+
+
+def test_a_pool_task_that_outlives_the_run_keeps_its_budget(either):
+    guard, ask, over, tasks = Guard(Budget(calls=3)), asker(either), threading.Event(), []
+    with ThreadPoolExecutor(1) as pool:
+        run_tool(either, guard, lambda: tasks.extend(pool.submit(lambda: over.wait(30) and ask()) for _ in range(2)))
+        over.set()
+    assert (tasks[0].result(), type(tasks[1].exception())) == ("Noted.", BudgetExceededError)
+    assert (either.model.bill.calls, guard.outcome.usage.calls) == (3, 2)
 
 
 def test_the_threads_of_an_abandoned_tool_stay_refused(either):
