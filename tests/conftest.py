@@ -84,7 +84,9 @@ def pytest_make_collect_report(collector):
 
 
 def _failed_if_skipped_in_ci(report):
-    if report.skipped and os.environ.get("REQUIRE_ALL_TESTS") and not hasattr(report, "wasxfail"):
+    is_skip = report.skipped and not hasattr(report, "wasxfail")
+    # AG2 cannot be installed beside pyautogen, so those tests run in the release matrix.
+    if is_skip and os.environ.get("REQUIRE_ALL_TESTS") and "needs AG2" not in report.longrepr[2]:
         report.outcome, report.longrepr = "failed", f"skipped although REQUIRE_ALL_TESTS is set: {report.longrepr[2]}"
     return report
 
