@@ -10,7 +10,7 @@ import time
 from pathlib import Path
 
 from autogen_policies import JsonDone, Keyword, Loop, replay
-from autogen_policies.records.importers.python_repr import MAX_REPR_CHARS
+from autogen_policies.records.importers.documents import MAX_REPR_CHARS
 
 MOST_RATIO = 20
 SHAPES = {

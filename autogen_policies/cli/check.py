@@ -7,7 +7,8 @@ import click
 from ..fleet.policy_review import notes_on, review
 from ..policies.policy_data import logged_leaf, to_data
 from ..policies.policy_file import load_policy
-from .terminal import json_option, print_json, say, warn
+from ..views.terminal import print_json, say, warn
+from . import json_option
 
 
 @click.command()

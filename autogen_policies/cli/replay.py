@@ -12,7 +12,7 @@ import click
 from ..core.errors import WiringError
 from ..core.policy import Policy
 from ..core.stop import Reason
-from ..core.text import counted, shorten, text_of
+from ..core.text import counted, dollars, shorten, text_of
 from ..meter.prices import PriceList
 from ..policies.json_done import JsonDone
 from ..policies.keyword import Keyword
@@ -21,8 +21,9 @@ from ..policies.policy_file import load_policy
 from ..policies.settled import Settled
 from ..policies.timeout import Timeout
 from ..records.importers import Chat, Recording, UnreadableFile, read_chats
-from ..records.savings import Cost, Saving, saving
-from .terminal import inert, json_option, print_json, progress, say, warn
+from ..records.replay import Cost, Saving, saving
+from ..views.terminal import inert, print_json, progress, say, warn
+from . import json_option
 
 _FORMATS = {
     "console": "console transcript",
@@ -131,6 +132,8 @@ def _print(policy: Policy, files: list[_File], model: str | None) -> None:
                 say(f"  not replayed: {_NO_PRICE}", "yellow")
                 continue
             _print_saving(found)
+            for note in found.notes:
+                warn(note)
             if settled := _with_settled(chat, policy, model):
                 where, saves = _where(settled.outcome.reason), _saves(settled.saved, settled.recorded)
                 say(f"  Settled() would end it as a success {where}, which {saves}", "cyan")
@@ -189,7 +192,7 @@ def _saves(saved: Cost, recorded: Cost) -> str:
         f"{part.tokens:,} of {whole.tokens:,} tokens",
     ]
     if whole.usd and part.usd is not None:
-        figures.append(f"${part.usd:,.4f} of ${whole.usd:,.4f}")
+        figures.append(f"{dollars(part.usd)} of {dollars(whole.usd)}")
     return "saves " + ", ".join(figures) + (" (estimated)" if whole.estimated else "")
 
 
@@ -234,6 +237,7 @@ def _found_data(found: Saving | None) -> dict[str, Any]:
         "reason": found.outcome.reason.to_dict(),
         "watched": [reason.to_dict() for reason in found.outcome.watched],
         "nudges": [reason.to_dict() for reason in found.outcome.nudges],
+        "warnings": found.notes,
         "recorded": _cost_data(found.recorded),
         "saved": _cost_data(found.saved),
     }

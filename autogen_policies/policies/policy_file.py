@@ -29,8 +29,11 @@ _ENDLESS_KEY = re.compile(rf"""(?:\.[ \t]*(?:[\w-]+|"[^"\n]*"|'[^'\n]*')[ \t]*){
 def load_policy(path: FilePath) -> Policy:
     """The policy in a TOML or JSON file. Raises ValueError, naming the file and the fault. It runs no code."""
     os.stat(path)  # A missing file is a FileNotFoundError, for callers that fall back to a default.
-    text = read_text(path, max_bytes=MAX_BYTES)
+    damage: list[str] = []
+    text = read_text(path, damage.append, MAX_BYTES)
     try:
+        if damage:
+            raise ValueError(damage[0])
         return _parsed(text, is_json=Path(path).suffix.lower() == ".json" or text.lstrip().startswith("{"))
     except ValueError as error:
         raise UnreadableFile(path, str(error)) from None

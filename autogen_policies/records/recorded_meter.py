@@ -16,6 +16,8 @@ from ..meter.prices import PriceList, unpriced
 from ..meter.tokens import rough_counter
 
 _TOKENS_AROUND_A_MESSAGE = 4
+# What the guard and AG2's conditional handoffs say in an agent's name.
+_NOTICES = (NOT_RUN, "[Handing off to ")
 
 
 class RecordedMeter:
@@ -134,7 +136,7 @@ def _calls_and_cost(usage: Mapping[str, Any]) -> tuple[int, Decimal | None]:
 
 
 def _was_written_by_a_model(raw: Mapping[str, Any]) -> bool:
-    if raw.get("role") in ("tool", "function"):
+    if raw.get("role") in ("tool", "function") or "handoff" in raw:  # The call that asked for a handoff is billed.
         return False
     text = text_of(raw.get("content"))
-    return bool(tool_calls(raw)) or (bool(text) and exit_code(text) is None and not text.startswith(NOT_RUN))
+    return bool(tool_calls(raw)) or (bool(text) and exit_code(text) is None and not text.startswith(_NOTICES))

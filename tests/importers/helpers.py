@@ -23,7 +23,6 @@ WAYS_OF_SAVING = {
     "bom": lambda text: text.encode("utf-8-sig"),
     "powershell": lambda text: codecs.BOM_UTF16_LE + text.replace("\n", "\r\n").encode("utf-16-le"),
     "utf-16-be": lambda text: codecs.BOM_UTF16_BE + text.encode("utf-16-be"),
-    "utf-16-unmarked": lambda text: text.encode("utf-16-le"),
     "gzip": lambda text: gzip.compress(text.encode()),
     "gzip of powershell": lambda text: gzip.compress(text.replace("\n", "\r\n").encode("utf-16")),
     "colours": lambda text: "\x1b[1;32m" + text.replace("\n", "\x1b[0m\n\x1b[K"),

@@ -6,7 +6,7 @@ import autogen
 import pytest
 
 from autogen_policies.records.importers import read_chats
-from autogen_policies.testing import tool_call
+from autogen_policies.testing import Reply, ToolCall
 from tests.importers import scenes
 from tests.importers.helpers import RULE, essence, fixture_text, saved, speakers, texts, transcript
 
@@ -40,18 +40,15 @@ def test_messages_that_lost_their_rules_are_told_apart(lost, recipients, read):
     assert len(recording.problems) == len(lost)
 
 
-# AG2 prints each tool's output between messages, and this recording's tool puts out a rule.
-@pytest.mark.parametrize(("release", "misread"), [("0.2.35", 0), ("0.14.1", 2)])
-def test_a_recording_keeps_its_speakers_or_says_so_whichever_rule_it_loses(release, misread, read):
+@pytest.mark.parametrize("release", ["0.2.35", "0.14.1"])
+def test_a_recording_keeps_its_speakers_whichever_rule_it_loses(release, read):
     text = fixture_text(f"{release}/console.txt")
     truth = [
         [message["name"] for message in chat] for chat in json.loads(fixture_text(f"{release}/truth.json"))["chats"]
     ]
     recordings = [read(without_rules(text, {n})) for n in range(text.count(f"\n{RULE}\n"))]
-    wrong = [recording for recording in recordings if speakers(recording) != truth]
 
-    assert all(recording.problems for recording in wrong)
-    assert len(wrong) == misread
+    assert [recording for recording in recordings if speakers(recording) != truth] == []
 
 
 def test_a_rule_that_was_shortened_is_no_guess(read):
@@ -110,23 +107,108 @@ def test_each_of_a_series_with_the_same_agents_is_a_chat(read):
     assert speakers(read(f"{opening}Next speaker: a\n\n{opening}")) == [["a", "b"]] * 2
 
 
-def test_chats_that_open_with_a_call_are_split_or_called_a_guess(record, read):
+@pytest.mark.parametrize("max_turns", [1, 2])
+def test_chats_that_open_with_a_call_are_told_apart(max_turns, record, read):
     def scene(model):
-        watcher, tools = scenes.agent("watcher", model, tool_call("search", query="x")), scenes.agent("tools")
+        watcher, tools = scenes.agent("watcher", model, "Nothing new."), scenes.agent("tools")
         scenes.give_search(watcher, tools)
         for number in "123":
             call = {"id": number, "type": "function", "function": {"name": "search", "arguments": '{"query": "a"}'}}
-            watcher.initiate_chat(tools, message={"content": None, "tool_calls": [call]}, max_turns=1)
+            watcher.initiate_chat(tools, message={"content": None, "tool_calls": [call]}, max_turns=max_turns)
         return []
 
     printed, *_, log = record(scene)
     recording = read(printed)
+    guesses = ['a guess: a new chat begins at watcher\'s call of "search"'] * 2
 
-    assert speakers(read_chats(log)) == [["watcher", "tools"]] * 3
-    if SAYS_WHEN_A_CHAT_ENDS:
-        assert (speakers(recording), recording.problems) == ([["watcher", "tools"]] * 3, [])
-    else:
-        assert speakers(recording) == [["watcher", "tools"] * 3]
-        assert recording.problems == [
-            'a guess: a chat that opened with a call goes on with watcher\'s call of "search"'
-        ]
+    assert speakers(recording) == speakers(read_chats(log)) == [["watcher", "tools"] * max_turns] * 3
+    assert recording.problems == ([] if SAYS_WHEN_A_CHAT_ENDS else guesses)
+
+
+@pytest.mark.parametrize("calls", ["in turn", "at once"])
+@pytest.mark.parametrize("inner", ["other agents", "the same names", "a group with the same names"])
+def test_each_tool_call_holds_a_chat_of_its_own(inner, calls, record, read):
+    def talk(opener, other, task, turns):
+        if "group" not in inner:
+            opener.initiate_chat(other, message=task, max_turns=turns)
+            return scenes.pair_history(opener, other)
+        chat = autogen.GroupChat([opener, other], [], max_round=turns * 2, speaker_selection_method="round_robin")
+        opener.initiate_chat(autogen.GroupChatManager(chat, llm_config=False), message=task)
+        return chat.messages
+
+    def scene(model):
+        asks = [ToolCall("ask", {"topic": topic}) for topic in ("bread", "cheese")]
+        script = [Reply(None, tuple(asks))] if calls == "at once" else [Reply(None, (ask,)) for ask in asks]
+        owner = scenes.agent("owner", human_input_mode="TERMINATE")
+        planner, held = scenes.agent("planner", model, [*script, "Seven euros."]), []
+
+        def ask(topic: str) -> str:
+            names = ("runner", "grocer") if inner == "other agents" else ("owner", "planner")
+            agents = [scenes.agent(name, default_auto_reply="Three euros.") for name in names]
+            held.append(talk(*agents, f"What does {topic} cost?", 1))
+            return "Three euros."
+
+        autogen.register_function(ask, caller=planner, executor=owner, description="Ask the grocer")
+        return [talk(owner, planner, "Price a picnic.", len(script) + 1), *held]
+
+    printed, chats, _, log = record(scene)
+
+    assert "USING AUTO REPLY" in printed
+    for recording in (read(printed), read_chats(log)):
+        assert [essence(chat.messages) for chat in recording.chats] == list(map(essence, chats))
+        assert ([chat.nested_in for chat in recording.chats], recording.problems) == ([None, 0, 0], [])
+
+
+def test_an_agent_that_hears_three_messages_running_is_no_manager(record, read):
+    def scene(model):
+        pupil, tutor = scenes.agent("pupil"), scenes.agent("tutor", model, "72. TERMINATE")
+
+        def think_aloud(recipient, messages, sender, config):
+            for step in ("First the square.", "Now the half."):
+                tutor.send(step, pupil, request_reply=False)
+            return False, None
+
+        tutor.register_reply(pupil, think_aloud)
+        for name in ("historian", "chemist"):
+            pupil.initiate_chat(scenes.agent(name, default_auto_reply="Yes."), message=f"A {name}?", max_turns=1)
+        pupil.initiate_chat(tutor, message="Square 12, then halve it.")
+        return []
+
+    printed, *_, log = record(scene)
+
+    for recording in (read(printed), read_chats(log)):
+        assert speakers(recording) == [["pupil", "historian"], ["pupil", "chemist"], ["pupil", *["tutor"] * 3]]
+
+
+def test_answers_that_come_in_together_go_each_to_its_own_chat(read):
+    tasks, answers = [("boss", name, "Task") for name in "abc"], [(name, "boss", "Done") for name in "abc"]
+
+    assert speakers(read(transcript(*tasks, *answers))) == [["boss", name] for name in "abc"]
+
+
+def test_a_group_whose_opener_was_called_on_to_end_it_is_not_continued_by_its_next_task(record, read):
+    def scene(model):
+        admin, bot = scenes.agent("admin"), scenes.agent("bot", model, "Done. TERMINATE")
+        chat = autogen.GroupChat([admin, bot], [], speaker_selection_method="round_robin")
+        manager = autogen.GroupChatManager(chat, llm_config=False, is_termination_msg=lambda message: False)
+        for task in ("One thing.", "Another."):
+            admin.initiate_chat(manager, message=task)
+        return []
+
+    recording = read(record(scene)[0])
+
+    assert speakers(recording) == [["admin", "bot"]] * 2
+    assert bool(recording.problems) != SAYS_WHEN_A_CHAT_ENDS
+
+
+def test_an_opener_that_had_only_replied_automatically_and_then_talks_is_a_guess(read):
+    turns = [("a", "b", "Task"), ("b", "a", "1"), ("a", "b", ""), ("b", "a", "2"), ("a", "b", "Next task")]
+
+    assert read(transcript(*turns)).problems == ['a guess: the same chat goes on at a\'s "Next task"']
+
+
+def test_a_saved_list_that_goes_on_with_a_new_task_is_a_guess(read):
+    said = [("a", "Task"), ("b", "Done. TERMINATE"), ("a", "Next task"), ("b", "Done. TERMINATE")]
+    recording = read([{"role": "user", "name": name, "content": text} for name, text in said])
+
+    assert recording.problems == ['a guess: the same chat goes on at a\'s "Next task"']

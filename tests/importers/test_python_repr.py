@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from autogen_policies.records.importers.python_repr import MAX_REPR_CHARS, parse_repr
+from autogen_policies.records.importers.documents import MAX_REPR_CHARS, parse_repr
 
 VALUES = st.recursive(
     st.none() | st.booleans() | st.integers() | st.floats(allow_nan=False, allow_infinity=False) | st.text(),

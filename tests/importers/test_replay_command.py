@@ -55,7 +55,7 @@ def test_it_says_where_and_why_and_what_that_saves(tmp_path):
         f"{tmp_path / 'runs.jsonl'}: run log, 2 chats",
         'Chat 1: "Task"',
         "  success: keyword at message 1 (bot): bot said TERMINATE",
-        "  saves 2 of 4 messages, 2 of 3 calls, 2,200 of 3,300 tokens, $0.0070 of $0.0105",
+        "  saves 2 of 4 messages, 2 of 3 calls, 2,200 of 3,300 tokens, $0.007 of $0.0105",
     ]
 
 

@@ -5,7 +5,8 @@ import json
 
 import pytest
 
-from autogen_policies.records.importers import UnreadableFile, detect, read_chats
+from autogen_policies.records import importers
+from autogen_policies.records.importers import UnreadableFile, read_chats
 from tests.importers.helpers import fixture_text, report, saved, speakers, transcript, unpacked
 
 EXPECTED = json.loads(fixture_text("samples/expected.json"))
@@ -21,7 +22,7 @@ def test_a_sample_gives_its_speakers(name, is_packed, tmp_path):
 
     assert speakers(recording) == EXPECTED[name]
     assert bool(recording.problems) == (name == "console_one_rule_missing.txt")
-    assert report(path)["total"]["chats"] == len(EXPECTED[name])
+    assert len(report(path)["files"][0]["chats"]) == len(EXPECTED[name])
 
 
 def test_a_torn_archive_gives_what_it_holds_and_says_so(tmp_path):
@@ -37,6 +38,6 @@ def test_a_torn_archive_gives_what_it_holds_and_says_so(tmp_path):
 
 @pytest.mark.parametrize("opening", [b"SQLite format 3\0", b"one line ", b"\n"])
 def test_an_archive_is_refused_once_it_unpacks_past_the_limit(opening, tmp_path, monkeypatch):
-    monkeypatch.setattr(detect, "MAX_FILE_BYTES", 2**20)
+    monkeypatch.setattr(importers, "MAX_FILE_BYTES", 2**20)
     with pytest.raises(UnreadableFile, match="limit of 1 MB"):
         read_chats(saved(tmp_path, gzip.compress(opening * 2**21)))

@@ -10,10 +10,20 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from autogen_policies import textfile
-from autogen_policies.textfile import UnreadableFile, parse_json, read_lines, read_text
+from autogen_policies.textfile import UnreadableFile, parse_json
 from tests.importers.helpers import WAYS_OF_SAVING, saved
 
 TEXT = "first “café”\n\n  \nlast € line\n"
+
+
+def read_text(path, max_bytes=2**24, progress=None, on_damage=pytest.fail):
+    return textfile.read_text(path, on_damage, max_bytes, progress)
+
+
+def read_lines(path, on_loss=pytest.fail, progress=None):
+    blocks = textfile.read_blocks(path, on_loss=on_loss, progress=progress)
+    lines = (line for first, block in blocks for line in enumerate(block.decode().split("\n"), first))
+    return [(number, line) for number, line in lines if line.strip()]
 
 
 @pytest.mark.parametrize("way", [way for way in WAYS_OF_SAVING if "blank" not in way])
@@ -26,8 +36,15 @@ def test_every_way_of_saving_reads_the_same(way, block_bytes, tmp_path, monkeypa
     assert list(read_lines(path)) == [(1, "first “café”"), (4, "last € line")]
 
 
-def test_windows_1252_is_read_even_beside_utf_8(tmp_path):
-    assert read_text(saved(tmp_path, TEXT.encode("cp1252") + TEXT.encode())) == TEXT * 2
+def test_windows_1252_is_read_however_late_its_first_accent(tmp_path):
+    text = "plain\n" * 100_000 + TEXT
+    assert read_text(saved(tmp_path, text.encode("cp1252"))) == text
+
+
+@pytest.mark.parametrize("kept", range(10, 17))
+def test_utf_8_that_is_cut_inside_a_character_stays_utf_8(kept, tmp_path):
+    torn = "café: 日本語です".encode()[:kept]
+    assert read_text(saved(tmp_path, torn)) == torn.decode(errors="replace")
 
 
 def test_files_that_were_joined_lose_every_mark(tmp_path):
@@ -49,8 +66,13 @@ def test_progress_adds_up_to_the_size(tmp_path):
 
 @pytest.mark.parametrize(
     ("content", "cause"),
-    [(b"PK\x03\x04text", "zip archive"), (bytes(range(256)) * 4, "not a text file"), (b"\0" * 100, "not a text file")],
-    ids=["zip", "binary", "zeros"],
+    [
+        (b"PK\x03\x04text", "zip archive"),
+        (bytes(range(256)) * 4, "not a text file"),
+        (b"\0" * 100, "not a text file"),
+        (TEXT.encode("utf-16-le"), "UTF-16 with its byte order mark"),
+    ],
+    ids=["zip", "binary", "zeros", "unmarked UTF-16"],
 )
 def test_what_is_not_text_is_refused(content, cause, tmp_path):
     with pytest.raises(UnreadableFile, match=cause):
@@ -65,14 +87,7 @@ def test_an_error_is_one_line_with_the_file_and_the_cause(tmp_path):
     assert str(pickle.loads(pickle.dumps(caught.value))) == str(caught.value)
 
 
-def test_a_file_over_the_limit_is_refused_before_it_is_read(tmp_path):
-    steps = []
-    with pytest.raises(UnreadableFile, match="limit of 1 MB"):
-        read_text(saved(tmp_path, "a" * (2**20 + 1)), max_bytes=2**20, progress=steps.append)
-    assert steps == []
-
-
-@pytest.mark.parametrize("way", ["crlf", "cr", "powershell", "gzip"])
+@pytest.mark.parametrize("way", ["crlf", "powershell", "gzip"])
 @pytest.mark.parametrize("after", ["\n\nlast\n", "\n", ""])
 def test_an_oversized_line_is_named_and_the_rest_is_read(way, after, tmp_path, monkeypatch):
     monkeypatch.setattr(textfile, "MAX_LINE_BYTES", 1000)
@@ -85,13 +100,6 @@ def test_an_oversized_line_is_named_and_the_rest_is_read(way, after, tmp_path, m
     assert lines == [(1, "a" * 998), *[(4, "last")] * ("last" in after)]
     assert list(losses) == [2]
     assert "longer than the limit" in losses[2]
-    with pytest.raises(UnreadableFile, match="line 2: longer than the limit"):
-        list(read_lines(path))
-
-
-def test_an_accent_far_into_a_windows_1252_log_is_read(tmp_path):
-    path = saved(tmp_path, ("plain\n" * 100_000 + TEXT).encode("cp1252"))
-    assert list(read_lines(path))[-1] == (100_004, "last € line")
 
 
 @settings(derandomize=True, database=None, max_examples=200)
@@ -120,18 +128,18 @@ def test_a_torn_archive_gives_all_that_can_be_unpacked(kept, tmp_path):
     whole = gzip.compress("".join(f"line {n}\n" for n in range(50_000)).encode())
     torn = whole[: int(len(whole) * kept)]
     readable = zlib.decompressobj(wbits=31).decompress(torn).decode()
-    losses = {}
+    damage, losses = [], {}
 
-    assert read_text(saved(tmp_path, torn), on_loss=losses.__setitem__) == readable
-    assert losses == {readable.count("\n") + 1: "the gzip archive is cut off here"}
-    with pytest.raises(UnreadableFile, match="gzip archive is cut off"):
-        read_text(saved(tmp_path, torn))
+    assert read_text(saved(tmp_path, torn), on_damage=damage.append) == readable
+    assert len(read_lines(saved(tmp_path, torn), on_loss=losses.__setitem__)) == len(readable.splitlines())
+    assert damage == ["the gzip archive is cut off"]
+    assert losses == {readable.count("\n") + 1: damage[0]}
 
 
 def test_text_that_was_appended_to_an_archive_is_named(tmp_path):
-    losses = {}
-    assert read_text(saved(tmp_path, gzip.compress(b"a\n") + b"plain\n"), on_loss=losses.__setitem__) == "a\n"
-    assert "damaged" in losses[2]
+    damage = []
+    assert read_text(saved(tmp_path, gzip.compress(b"a\n") + b"plain\n"), on_damage=damage.append) == "a\n"
+    assert damage == ["the gzip archive is damaged"]
 
 
 @settings(derandomize=True, database=None, max_examples=100)

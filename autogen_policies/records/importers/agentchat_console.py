@@ -1,6 +1,7 @@
-"""What AgentChat's `Console` prints: a banner for each message, then its text.
+"""AgentChat's messages as `Console` or `print` writes them.
 
-A banner names the source, and since 0.5 the type too. Only `output_stats=True` marks the end of a run.
+`Console` prints a banner for each message, then its text. A banner names the source, and since 0.5 the type too. Only
+`output_stats=True` marks the end of a run. `print` writes each message or result on one line.
 """
 
 from __future__ import annotations
@@ -10,9 +11,11 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from .chat import Chat, Problems, mappings, string
-from .python_repr import parse_repr
-from .task_result import read_task_result
+from ..messages import is_agentchat_message
+from .agentchat_messages import Dumped, chats_of_runs
+from .boundaries import split_into_runs
+from .chat import Chat, Problems, mapping, mappings, string
+from .documents import parse_repr
 
 _BANNER = re.compile(r"---------- (?:([\w\[\].]{1,100}) \((.{1,100})\)|([\w.-]{1,100})) -{10}[ \t]*$", re.M)
 _USAGE = re.compile(r"^\[Prompt tokens: (\d{1,12}), Completion tokens: (\d{1,12})\][ \t]*$", re.M)
@@ -20,6 +23,7 @@ _SUMMARY = re.compile(r"\s*Number of (inner )?messages: (\d{1,12})")
 _HEADING = re.compile(r"[A-Z](?:[a-z]+|[A-Z]+)")
 _PROMPT = "Enter your response: "
 _HANDOFF = re.compile(r"Transferred to (\S+), adopting the role")
+_TRANSFER = re.compile(r"name='transfer_to_\w+'\)")
 _EXIT_CODE = re.compile(r"The script ran, then exited with an error \(POSIX exit code: (-?\d{1,9})\)")
 _TYPES_BY_OPENING = {
     "[FunctionCall(": "ToolCallRequestEvent",
@@ -27,8 +31,10 @@ _TYPES_BY_OPENING = {
     "[MemoryContent(": "MemoryQueryEvent",
 }
 _CHUNKS = "ModelClientStreamingChunkEvent"
-
-Dumped = dict[str, Any]
+_PRINTED_LINE = re.compile(
+    r"(?:(?:\bTaskResult\()?\bmessages=\[[\w\[\]]{1,100}\((?:id='[^'\n]{0,100}', )?source='[^'\n]{0,100}', "
+    r"|\bsource='[^'\n]{0,100}' )models_usage=.*"
+)
 
 
 @dataclass
@@ -53,8 +59,34 @@ def read_agentchat_console(text: str, problems: Problems) -> list[Chat]:
     sections = _sections(text)
     if not any(section.source == "user" for section in sections):
         problems.guess(f"no task was printed, so a chat begins at {sections[0].source}'s", sections[0].text)
-    chats = [read_task_result(list(_dumped(run, problems)), problems) for run in _runs(sections, problems)]
-    return [chat for chat in chats if chat.messages]
+    return chats_of_runs(_console_runs(sections, problems), problems)
+
+
+def read_agentchat_prints(text: str, problems: Problems) -> list[Chat]:
+    """A message that is printed by itself, as an agent's last one often is, makes no chat."""
+    runs = _printed_runs(text, problems) if "models_usage=" in text else ()
+    return chats_of_runs((run for run in runs if len(run) > 1), problems)
+
+
+def _printed_runs(text: str, problems: Problems) -> Iterator[list[Dumped]]:
+    streamed: list[Dumped] = []
+    for line in _PRINTED_LINE.finditer(text):
+        try:
+            printed = mapping(parse_repr(line[0]))
+        except ValueError as error:
+            problems.add(f"a printed AgentChat message or result was skipped: {error}")
+            continue
+        if "messages" not in printed:
+            streamed.append(printed)
+            continue
+        result = [item for item in mappings(printed["messages"]) if is_agentchat_message(item)]
+        # A stream ends with its result, which repeats all of it but the chunks.
+        streamed = [item for item in streamed if item.get("type") != _CHUNKS]
+        if result and streamed and streamed[-1].get("content") == result[-1].get("content"):
+            del streamed[-len(result) :]
+        yield from (*split_into_runs(streamed, problems), result)
+        streamed = []
+    yield from split_into_runs(streamed, problems)
 
 
 def _begins_a_line(banner: re.Match[str]) -> bool:
@@ -82,34 +114,18 @@ def _sections(text: str) -> list[_Section]:
     return sections
 
 
-def _runs(sections: list[_Section], problems: Problems) -> Iterator[list[_Section]]:
+def _console_runs(sections: list[_Section], problems: Problems) -> Iterator[list[Dumped]]:
     pending: list[_Section] = []
     for section in sections:
         summary = _SUMMARY.match(section.text) if section.source == "Summary" and not section.type else None
         if summary is None:
             pending.append(section)
             continue
-        printed = sum(earlier.type != _CHUNKS for earlier in pending)
-        yield from [pending] if printed <= int(summary[2]) + bool(summary[1]) else _split_at_tasks(pending, problems)
+        is_one_run = sum(earlier.type != _CHUNKS for earlier in pending) <= int(summary[2]) + bool(summary[1])
+        dumped = list(_dumped(pending, problems))
+        yield from [dumped] if is_one_run else split_into_runs(dumped, problems)
         pending = []
-    yield from _split_at_tasks(pending, problems)
-
-
-def _split_at_tasks(sections: list[_Section], problems: Problems) -> Iterator[list[_Section]]:
-    """A task comes from "user", unless its program named another source. So does a `UserProxyAgent` of that name."""
-    run: list[_Section] = []
-    has_reply = False
-    for section in sections:
-        if has_reply and not section.was_asked and _type_of(run[-1]) != "ToolCallRequestEvent":
-            has_ended = "TERMINATE" in run[-1].text[-100:]
-            if section.source == "user" or (has_ended and section.source == run[0].source and len(run) > 1):
-                if section.source != "user" or not (has_ended or _HANDOFF.match(run[-1].text)):
-                    problems.guess(f"a new chat begins at {section.source}'s", section.text)
-                yield run
-                run, has_reply = [], False
-        run.append(section)
-        has_reply |= section.source != "user"
-    yield run
+    yield from split_into_runs(_dumped(pending, problems), problems)
 
 
 def _type_of(section: _Section) -> str:
@@ -122,7 +138,9 @@ def _dumped(run: list[_Section], problems: Problems) -> Iterator[Dumped]:
     previous: Dumped = {}
     for place, (section, following) in enumerate(zip(run, [*run[1:], None], strict=False)):
         kind, text = _type_of(section), section.text
-        item: Dumped = {"source": section.source}
+        if section.was_asked:
+            yield {"type": "UserInputRequestedEvent", "source": section.source, "content": ""}
+        item: dict[str, Any] = {"source": section.source}
         usage = list(_USAGE.finditer(text))
         if usage:
             item["models_usage"] = {"prompt_tokens": int(usage[-1][1]), "completion_tokens": int(usage[-1][2])}
@@ -144,8 +162,10 @@ def _dumped(run: list[_Section], problems: Problems) -> Iterator[Dumped]:
             item["result"] = {"exit_code": int(failure[1]) if failure else 0, "output": text}
         elif kind == "HandoffMessage" or (not section.type and _repeats_results(text, previous)):
             target = _HANDOFF.match(text)
-            kind = "HandoffMessage" if section.type or target else "ToolCallSummaryMessage"
-            item["target"] = target[1] if target else _next_speaker(following)
+            transfer = _TRANSFER.search(run[place - 2].text) if place > 1 and not section.type else None
+            kind = "HandoffMessage" if section.type or target or transfer else "ToolCallSummaryMessage"
+            # A run that ends on a handoff has gone back to its user.
+            item["target"] = target[1] if target else following.source if following else "user"
         elif kind == "TextMessage" and not (section.type or usage) and _is_beside_billed_calls(run, place):
             kind = "ToolCallSummaryMessage"  # Or a thought: a reply would have had its usage printed.
         previous = item | {"type": kind}
@@ -156,7 +176,7 @@ def _repeats_results(text: str, previous: Dumped) -> bool:
     if previous.get("type") != "ToolCallExecutionEvent":
         return False
     results = [string(result.get("content")).strip("\n") for result in mappings(previous["content"])]
-    return text.split() == "\n".join(results).split() or (text in results and _HANDOFF.match(text) is not None)
+    return text.split() == "\n".join(results).split() or text in results
 
 
 def _is_beside_billed_calls(run: list[_Section], place: int) -> bool:
@@ -168,8 +188,3 @@ def _is_beside_billed_calls(run: list[_Section], place: int) -> bool:
         for at in (place + 1, place - 2)
         if 0 <= at < len(run)
     )
-
-
-def _next_speaker(following: _Section | None) -> str:
-    """A run that ends on a handoff has gone back to its user."""
-    return following.source if following else "user"

@@ -2,15 +2,43 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+import re
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from ...core.reader import is_error
 from ...core.text import text_of
-from .chat import MessageDict, amount_of, mapping, mappings, string, tool_results
+from ...core.usage import Charge
+from .chat import Chat, MessageDict, Problems, amount_of, billed_chat, mapping, mappings, string, tool_results
+
+Dumped = Mapping[str, Any]
+
+# What the previews of 0.4, and a single agent's saved state, call these two.
+_RENAMED = {
+    "ToolCallMessage": "ToolCallRequestEvent",
+    "ToolCallResultMessage": "ToolCallExecutionEvent",
+    "FunctionExecutionResultMessage": "ToolCallExecutionEvent",
+}
+_OLD_SUMMARY = re.compile(r"Tool calls:\n[\w-]{1,100}\(.*\) = ")
 
 
-def from_agentchat(dumped: Mapping[str, Any]) -> MessageDict | None:
+def chats_of_runs(runs: Iterable[list[Dumped]], problems: Problems) -> list[Chat]:
+    """A chat for each run that has any conversation in it."""
+    chats = []
+    for run in runs:
+        if not all("content" in item or "result" in item for item in run):
+            raise ValueError("its AgentChat messages were saved without their content; save message.dump() of each")
+        messages = [message for item in _up_to_date(run) if (message := from_agentchat(item))]
+        amounts = (amount_of(message.get("usage"), "") for message in messages)
+        charges = [Charge(index, messages[index]["name"], "", spent) for index, spent in enumerate(amounts) if spent]
+        if charges and len(charges) < sum(bool(item.get("models_usage")) for item in run):
+            problems.add("some model calls have no token counts, so the usage is too low")
+        if messages:
+            chats.append(billed_chat(messages, charges or None))
+    return chats
+
+
+def from_agentchat(dumped: Dumped) -> MessageDict | None:
     """One `message.dump()` as a message dict, or None for what is no part of the conversation, such as a thought."""
     kind, speaker, content = string(dumped.get("type")), string(dumped.get("source")), dumped.get("content")
     message: MessageDict = {"role": "user" if speaker == "user" else "assistant", "name": speaker}
@@ -53,3 +81,14 @@ def _code_output(result: Mapping[str, Any]) -> str:
     code = result.get("exit_code")
     verdict = "succeeded" if code == 0 else "failed"
     return f"exitcode: {code} (execution {verdict})\nCode output: {text_of(result.get('output'))}"
+
+
+def _up_to_date(run: list[Dumped]) -> Iterator[Dumped]:
+    source = None
+    for item in run:
+        kind, source = string(item.get("type")), item.get("source", source)
+        if kind == "TextMessage" and not item.get("models_usage") and _OLD_SUMMARY.match(string(item.get("content"))):
+            kind = "ToolCallSummaryMessage"
+        elif kind == "AssistantMessage" and isinstance(item.get("content"), list):
+            kind = "ToolCallRequestEvent"
+        yield {**item, "source": source, "type": _RENAMED.get(kind, kind)}

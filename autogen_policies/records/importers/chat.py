@@ -1,12 +1,13 @@
-"""What every importer returns."""
+"""What every importer returns, and how each takes values from data that may hold anything."""
 
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from decimal import Decimal
 from typing import Any
 
+from ...core.reader import tool_calls
 from ...core.text import shorten
 from ...core.usage import Amount, Charge
 from ...meter.prices import PriceList
@@ -26,6 +27,8 @@ class Chat:
     """The model calls, if the file records them. Those after the last message have the index `len(messages)`."""
     nested_in: int | None = None
     """The position in `Recording.chats` of the chat that this one ran inside, whose charges include this one's."""
+    run_id: str | None = None
+    """The id of its run, if it comes from a guard's log."""
 
 
 @dataclass(frozen=True)
@@ -78,7 +81,7 @@ def billed_chat(messages: list[MessageDict], charges: Iterable[Charge] | None, n
 def joined(earlier: list[Chat], later: list[Chat]) -> list[Chat]:
     """`earlier`, extended in place."""
     offset = len(earlier)
-    earlier += (Chat(c.messages, c.charges, None if c.nested_in is None else c.nested_in + offset) for c in later)
+    earlier += (chat if chat.nested_in is None else replace(chat, nested_in=chat.nested_in + offset) for chat in later)
     return earlier
 
 
@@ -106,7 +109,7 @@ def _whole(value: object) -> int | None:
     return None
 
 
-def dollars(value: object) -> Decimal | None:
+def cost_of(value: object) -> Decimal | None:
     is_number = isinstance(value, int | float) and not isinstance(value, bool) and 0 <= value < _MOST_TOKENS
     return Decimal(str(value)) if is_number else None
 
@@ -127,3 +130,13 @@ def tool_results(speaker: str, responses: list[MessageDict]) -> MessageDict:
     """The one message in which AutoGen answers a batch of tool calls."""
     content = "\n\n".join(response["content"] for response in responses)
     return {"role": "tool", "name": speaker, "content": content, "tool_responses": responses}
+
+
+def spoken(speaker: str, raw: Mapping[str, Any]) -> MessageDict:
+    """A message as a group's manager keeps it."""
+    kept = ("content", "tool_calls", "function_call", "tool_responses", "tool_call_id", "finish_reason")
+    message: MessageDict = {"content": None, **{key: raw[key] for key in kept if raw.get(key) is not None}}
+    if raw.get("role") in ("tool", "function"):
+        name = string(raw.get("name")) if raw["role"] == "function" else speaker
+        return {"role": raw["role"], "name": name, **message}
+    return {"role": "assistant" if tool_calls(raw) else "user", "name": speaker, **message}

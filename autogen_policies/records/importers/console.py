@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import re
+from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass
 from itertools import pairwise
 
+from .boundaries import Delivery, sort_into_chats
 from .chat import Chat, MessageDict, Problems, tool_results
-from .traffic import Delivery, sort_into_chats
 
 _HEADER = re.compile(
     r"^(?:[^\n]{0,400}to (?:end|stop) the conversation: )?(\S.{0,99}?) \(to (.{1,100})\):[ \t]*$", re.M
@@ -17,21 +17,16 @@ _RULE = re.compile(r"^-{80}[ \t]*$", re.M)
 _SHORTENED_RULE = re.compile(r"^-{20,}[ \t]*$", re.M)
 _LAST_DASHES = re.compile(r"\n\n-{10,}\Z")
 _NOTICE = re.compile(r"^(?:>{8} |Next speaker: |\*{80}\s*Start(?:ing)? a new chat)", re.M)
-_NEXT_SPEAKER = re.compile(r"^Next speaker: (.+)$", re.M)
-_START_OR_ENDING = re.compile(r"^(Start(?:ing)? a new chat)|>{8} TERMINATING RUN", re.M)
-_PROMPT = re.compile(r"feedback to (.{1,100}?)\. Press enter .{0,80} the conversation:(?! ?exit)")
+_SIGN = re.compile(
+    r"^(?P<start>Start(?:ing)? a new chat)|^Next speaker: (?P<called>.+)$"
+    r"|>{8} (?:(?P<ending>TERMINATING RUN)|(?P<no_input>NO HUMAN INPUT)|(?P<auto_reply>USING AUTO REPLY)"
+    r"|(?P<tool>EXECUTING (?:ASYNC )?FUNCTION))"
+    r"|feedback to (?P<asked>.{1,100}?)\. Press enter .{0,80} the conversation:(?! ?exit)",
+    re.M,
+)
 _CALL = re.compile(r"^\*{5} Suggested (?:tool [Cc]all \((.{0,200}?)\)|function [Cc]all): (.{0,200}) \*{5}[ \t]*$", re.M)
 _RESPONSE = re.compile(r'^\*{5} Response from calling (tool|function) [("](.{0,200})[)"] \*{5}[ \t]*$', re.M)
 _STARS = re.compile(r"^\*{20,}[ \t]*$", re.M)
-
-
-@dataclass
-class _Block:
-    sender: str
-    recipient: str
-    body: str
-    before: str
-    """What was printed between the previous message and this one, the header included."""
 
 
 def count_headers(text: str) -> int:
@@ -40,53 +35,60 @@ def count_headers(text: str) -> int:
 
 def read_console(text: str, problems: Problems) -> list[Chat]:
     deliveries: list[Delivery] = []
-    managers: set[str] = set()
-    called_on: set[tuple[str, str]] = set()
-    batch: list[MessageDict] = []
+    calls_on: dict[tuple[str, str], list[Delivery]] = defaultdict(list)
     before = ""
-    for block in _blocks(text, problems):
-        before += block.before
-        message = _message(block.sender, block.body)
-        delivery = Delivery(block.sender, block.recipient, message)
+    for printed, delivery in _printed_messages(text, problems):
+        before += printed
         if delivery.is_selection:
             continue
-        if deliveries and (speakers := _NEXT_SPEAKER.findall(before)):
-            managers.add(deliveries[-1].recipient)
-            called_on.add((speakers[-1].strip(), deliveries[-1].recipient))
-        delivery.announced = (block.sender, block.recipient) in called_on
-        called_on.discard((block.sender, block.recipient))
-        delivery.follows_an_ending, delivery.follows_a_start = _endings_and_starts(before)
-        delivery.prompted = ">>>>>>>> USING AUTO REPLY" in before or block.recipient in _PROMPT.findall(before)
-        before = ""
-        # AutoGen 0.2 prints each result of a batch as a message of its own.
-        responses = message.get("tool_responses", [])
-        if batch and responses and (deliveries[-1].sender, deliveries[-1].recipient) == (block.sender, block.recipient):
-            batch += responses
+        previous, route = deliveries[-1] if deliveries else None, (delivery.sender, delivery.recipient)
+        called, before = _note_signs(delivery, before, previous), ""
+        if previous and called:
+            calls_on[called, previous.recipient].append(previous)
+        if calls_on.get(route):  # A stack, since a nested group may have the same names.
+            delivery.announced, delivery.called_after = True, calls_on[route].pop()
+        batch = previous and route == (previous.sender, previous.recipient) and previous.message.get("tool_responses")
+        if batch and "tool_responses" in delivery.message:  # AutoGen 0.2 prints each result as a message of its own.
+            batch += delivery.message["tool_responses"]
         else:
-            batch = responses
             deliveries.append(delivery)
     for delivery in deliveries:
         if "tool_responses" in delivery.message:
             delivery.message = tool_results(delivery.sender, delivery.message["tool_responses"])
     if not deliveries:
         raise ValueError("it has the look of a console transcript, but no message in it")
-    return sort_into_chats(deliveries, managers | _silent_recipients(deliveries), has_calls=False, problems=problems)
+    managers = {delivery.recipient for delivery in deliveries if delivery.announced}
+    return sort_into_chats(deliveries, managers, has_calls=False, problems=problems)
 
 
-def _endings_and_starts(printed: str) -> tuple[bool, bool]:
-    """Whether a chat was said to end, and one to start. One that did both was silent, and counts as neither."""
-    has_ended, started = False, 0
-    for notice in _START_OR_ENDING.finditer(printed):
-        if notice[1]:
+def _note_signs(delivery: Delivery, printed: str, previous: Delivery | None) -> str:
+    """Mark `delivery` with what was printed before it. Returns the next speaker, if one was named."""
+    called, started, is_replying, is_asked = "", 0, False, False
+    for sign in _SIGN.finditer(printed):
+        kind = sign.lastgroup
+        if kind == "called":
+            called = sign[kind].strip()
+        elif kind == "start":
             started += 1
-        elif started:
-            started -= 1
-        else:
-            has_ended = True
-    return has_ended, started > 0
+        elif kind == "tool":
+            delivery.in_a_tool = delivery.message["role"] not in ("tool", "function")
+        elif kind == "asked":
+            is_asked = sign[kind] == delivery.recipient
+        elif kind == "auto_reply":
+            is_replying, delivery.follows_an_ending = True, False
+        elif started:  # A chat that starts and ends between two messages was silent.
+            started -= kind == "ending"
+        elif not is_replying:  # No input from a person ends the chat too, unless an automatic reply follows.
+            is_asked, delivery.follows_an_ending = False, True
+    delivery.follows_a_start = started > 0
+    # These marks are printed by the agent whose turn it is, which may run other chats before it replies.
+    is_in_turn = previous is not None and previous.recipient in (delivery.sender, delivery.recipient)
+    delivery.prompted = (is_replying or is_asked) and is_in_turn and not delivery.in_a_tool
+    return called
 
 
-def _blocks(text: str, problems: Problems) -> Iterator[_Block]:
+def _printed_messages(text: str, problems: Problems) -> Iterator[tuple[str, Delivery]]:
+    """Each message, after all that was printed since the one before."""
     rule = _RULE if _RULE.search(text) else _SHORTENED_RULE
     has_rules = rule.search(text) is not None
     printed_from = 0
@@ -108,7 +110,7 @@ def _blocks(text: str, problems: Problems) -> Iterator[_Block]:
                 problems.guess(f"no rule closes {header[1]}'s message, so it ends at the next header:", body)
             elif has_rules and not shortened:
                 problems.add("the last message is torn: it has no closing rule, and was read as far as it goes")
-        yield _Block(header[1], header[2], body, text[printed_from:start])
+        yield text[printed_from:start], Delivery(header[1], header[2], _message(header[1], body))
         printed_from = end
 
 
@@ -184,13 +186,3 @@ def _sections(title: re.Pattern[str], body: str) -> Iterator[tuple[re.Match[str]
         end = following.start() if following else len(body)
         closings = list(_STARS.finditer(body, this.end(), end))
         yield this, body[this.end() : closings[-1].start() if closings else end].strip("\n")
-
-
-def _silent_recipients(deliveries: list[Delivery]) -> set[str]:
-    """Where no next speaker is printed, a manager shows by being written to without answering."""
-    senders = {delivery.sender for delivery in deliveries}
-    twice = [
-        (one, two) for one, two in pairwise(deliveries) if one.recipient == two.recipient and not two.follows_a_start
-    ]
-    never_speak = {two.recipient for _, two in twice} - senders
-    return never_speak | {two.recipient for (_, two), (again, _) in pairwise(twice) if two is again}
