@@ -207,6 +207,15 @@ def test_an_opener_that_had_only_replied_automatically_and_then_talks_is_a_guess
     assert read(transcript(*turns)).problems == ['a guess: the same chat goes on at a\'s "Next task"']
 
 
+def test_new_words_after_terminate_are_a_guess_where_a_person_could_have_typed_them(read):
+    opening = transcript(("a", "b", "Task"), ("b", "a", "1")) + ">>>>>>>> USING AUTO REPLY...\n"
+    text = opening + transcript(("a", "b", ""), ("b", "a", "2 TERMINATE"))
+    later = transcript(("a", "b", "More"), ("b", "a", "3"))
+
+    assert read(text + later).problems == ['a guess: a new chat begins at a\'s "More"']
+    assert read(f"{text}>>>>>>>> NO HUMAN INPUT RECEIVED.\n{later}").problems == []
+
+
 def test_a_saved_list_that_goes_on_with_a_new_task_is_a_guess(read):
     said = [("a", "Task"), ("b", "Done. TERMINATE"), ("a", "Next task"), ("b", "Done. TERMINATE")]
     recording = read([{"role": "user", "name": name, "content": text} for name, text in said])

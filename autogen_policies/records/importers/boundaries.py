@@ -158,7 +158,8 @@ class _Draft:
             is_task = talk == _talk(self.first.message) or (follows_closing and is_news and not is_talker)
             return _MAY_BE_NEW if talk and is_task else _GOES_ON
         if follows_closing and is_news and (talk or tool_calls(self.first.message)):
-            return _IS_NEW
+            # An opener whose replies were marked may ask a person, and notebooks often lose that prompt.
+            return _MAY_BE_NEW if any(self._openers_replies.values()) else _IS_NEW
         if not talk:
             opening = {call.name for call in tool_calls(self.first.message)}
             is_again = any(call.name in opening for call in tool_calls(delivery.message))
