@@ -15,8 +15,7 @@ from typing import Any
 from ..core.policy import Policy, as_policy
 from ..core.text import shorten
 from ..textfile import MAX_DEPTH, FilePath, UnreadableFile, check_depth, read_text
-from .policy_data import JSON_SETTINGS, Data, Unsavable, exact_leaf, to_data
-from .policy_parser import from_data
+from .policy_data import JSON_SETTINGS, Data, Unsavable, exact_leaf, from_data, to_data
 
 VERSION = 1
 MAX_BYTES = 2**20
@@ -66,9 +65,11 @@ def save_policy(policy: Policy, path: FilePath) -> None:
 
 def policy_text(policy: Policy, *, is_json: bool = False) -> str:
     """What `save_policy` writes."""
+    import tomli_w
+
     data = {"version": VERSION, **to_data(policy, exact_leaf if is_json else _toml_leaf)}
     try:
-        text = json.dumps(data, indent=2, allow_nan=False) + "\n" if is_json else _toml(data)
+        text = json.dumps(data, indent=2, allow_nan=False) + "\n" if is_json else tomli_w.dumps(data)
         if len(text.encode()) > MAX_BYTES:
             raise ValueError(f"it is larger than the limit of {MAX_BYTES // 2**20} MB")
         loaded = _parsed(text, is_json)
@@ -77,12 +78,6 @@ def policy_text(policy: Policy, *, is_json: bool = False) -> str:
     if loaded != policy:
         raise Unsavable(f"the policy cannot be saved without loss: it would load as {loaded!r}")
     return text
-
-
-def _toml(data: Data) -> str:
-    import tomli_w
-
-    return tomli_w.dumps(data)
 
 
 def _toml_leaf(policy: Policy) -> Data:
