@@ -125,6 +125,13 @@ def test_chats_that_open_with_a_call_are_told_apart(max_turns, record, read):
     assert recording.problems == ([] if SAYS_WHEN_A_CHAT_ENDS else guesses)
 
 
+def test_a_chat_that_opens_with_a_call_goes_on_calling_until_ag2_says_that_it_ended(read):
+    text = fixture_text("samples/console_chats_open_with_a_call.txt")
+    recording = read(text.replace(">>>>>>>> TERMINATING RUN", "", 1))
+
+    assert (speakers(recording), recording.problems) == ([["watcher", "tools"] * 2], [])
+
+
 @pytest.mark.parametrize("calls", ["in turn", "at once"])
 @pytest.mark.parametrize("inner", ["other agents", "the same names", "a group with the same names"])
 def test_each_tool_call_holds_a_chat_of_its_own(inner, calls, record, read):

@@ -135,7 +135,7 @@ class _Draft:
                 return _IS_NEW
             # An agent may `send` several messages in one turn, but the first message of a chat is answered.
             if is_answered and not (self._has_asides or delivery.prompted):
-                return _Choice(False, is_guess=not is_opener)
+                return _Choice(False, is_guess=not (is_opener or self._announces))
             return _Choice(True, is_guess=is_opener and not self._has_asides)
         if self._announces and not delivery.announced:
             return _IS_NEW if self._is_group or is_opener or is_answered else _GOES_ON
@@ -161,9 +161,7 @@ class _Draft:
             # An opener whose replies were marked may ask a person, and notebooks often lose that prompt.
             return _MAY_BE_NEW if any(self._openers_replies.values()) else _IS_NEW
         if not talk:
-            opening = {call.name for call in tool_calls(self.first.message)}
-            is_again = any(call.name in opening for call in tool_calls(delivery.message))
-            return _Choice(not is_again and _is_result(self.last.message), is_guess=True) if opening else _GOES_ON
+            return _MAY_BE_NEW if tool_calls(self.first.message) else _GOES_ON
         if talk == _talk(self.first.message):
             return _IS_NEW
         # An opener whose replies were all automatic, or all marked, has changed its ways.

@@ -36,13 +36,15 @@ def count_headers(text: str) -> int:
 def read_console(text: str, problems: Problems) -> list[Chat]:
     deliveries: list[Delivery] = []
     calls_on: dict[tuple[str, str], list[Delivery]] = defaultdict(list)
-    before = ""
+    before, marks_endings = "", ">>>>>>>> TERMINATING RUN" in text
     for printed, delivery in _printed_messages(text, problems):
         before += printed
         if delivery.is_selection:
             continue
         previous, route = deliveries[-1] if deliveries else None, (delivery.sender, delivery.recipient)
         called, before = _note_signs(delivery, before, previous), ""
+        if marks_endings and "tool_calls" in delivery.message and not delivery.follows_an_ending:
+            delivery.prompted = True  # AG2 would have said so if the chat had ended before this call.
         if previous and called:
             calls_on[called, previous.recipient].append(previous)
         if calls_on.get(route):  # A stack, since a nested group may have the same names.
