@@ -15,7 +15,8 @@ import click
 
 from ..classic.guard import Guard
 from ..core.text import shorten
-from .terminal import console, inert, json_option, print_json, progress, say
+from ..views.terminal import console, inert, print_json, progress, say
+from . import json_option
 
 if TYPE_CHECKING:
     from .demo_teams import Scenario, Team

@@ -16,7 +16,7 @@ from ..launcher.journal import Journal
 from ..launcher.settings import DEFAULT_POLICY, Settings, as_setting
 from ..launcher.summary import progress_line, summary_data, summary_lines
 from ..policies.policy_file import load_policy
-from .terminal import inert
+from ..views.terminal import inert
 
 # A shell dies of a signal at once, while the Python under it is still writing its last lines.
 _STRAGGLER_SECONDS = 3

@@ -63,6 +63,7 @@ class RunLog:
             "policy": to_data(outcome.policy, logged_leaf),
         }
         if self.with_messages:
+            record |= {"answer": outcome.answer} if outcome.status == "success" else {}
             record["messages"] = outcome.messages
             record["charges"] = [
                 {

@@ -15,7 +15,7 @@ from functools import reduce
 from ..classic.guard import Guard
 from ..core.event import Listener
 from ..fleet.run_log import RunLog
-from ..policies.policy_parser import from_data
+from ..policies.policy_data import from_data
 from ..runtime import background
 from ..runtime.chat_run import terminate_open_runs
 from ..runtime.frame import guard_the_program

@@ -13,6 +13,7 @@ from ..policies.approve import Approve
 from ..policies.budget import Budget
 from ..policies.shared_budget import SharedBudget
 from ..policies.timeout import Timeout
+from . import hosts
 from .audience import parts_of
 from .base import BaseGuard
 from .block import Block
@@ -52,6 +53,7 @@ class Job:
     def __enter__(self) -> Job:
         if self._entered:
             raise RuntimeError("a job is one block; call guard.job() again for another")
+        hosts.install()
         totals = list(_totals(self._guard.policy))
         scope = Block(self._guard, current_scope(), totals=totals, job_id=uuid.uuid4().hex)
         self._entered = scope, Entered(scope)

@@ -1,0 +1,50 @@
+"""The libraries that a guard must be wrapped around, and the one place that does it.
+
+A job or a launched program guards whichever of them the program uses, and imports none of them itself.
+"""
+
+from __future__ import annotations
+
+import importlib
+import sys
+from types import ModuleType
+
+from ..core.errors import WiringError, log
+from . import threads
+
+# For each host: a name that tells it from a program's own module of that name, and the module whose `install()` wraps
+# it. Those modules are above this layer, and are loaded only once their host is.
+HOSTS = {
+    "autogen": ("ConversableAgent", "classic.instrument"),
+}
+
+_awaited: set[str] = set()
+
+
+def install() -> None:
+    """Instrument each host that has been imported, and each of the others when it is. Safe to repeat."""
+    threads.install()
+    for name in HOSTS:
+        if sys.modules.get(name):
+            _instrument_or_warn(importlib.import_module(name))  # This waits for a thread that is still importing it.
+        elif name not in _awaited:
+            import wrapt
+
+            wrapt.register_post_import_hook(_instrument_or_warn, name)
+            _awaited.add(name)
+
+
+def instrument(host: ModuleType) -> None:
+    """Raises `WiringError` if this release of the host cannot be guarded."""
+    mark, adapter = HOSTS[host.__name__]
+    if hasattr(host, mark):
+        threads.install()
+        importlib.import_module(f"..{adapter}", __package__).install()
+
+
+def _instrument_or_warn(host: ModuleType) -> None:
+    """A library that the job may never use must not fail the job, or the program's import of it."""
+    try:
+        instrument(host)
+    except (WiringError, ImportError) as error:
+        log.warning("%s is not guarded: %s", host.__name__, error)
