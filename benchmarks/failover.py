@@ -42,7 +42,7 @@ def trial(fail_over, replicas, folder):
         eventually(lambda: model.bill.calls >= 40, seconds=120)
         began = time.monotonic()
         fail_over(store)
-        eventually(lambda: store.replicas[0].command("INFO")["role"] == "master")
+        eventually(store.replicas[0].is_primary)
         seconds, reasons = time.monotonic() - began, Counter(fleet.finish())
         # New runs use up whatever the new primary believes is left.
         fleet.start(store, [replace(REPLY, delay_seconds=0)], max_output=MAX_TOKENS)

@@ -66,6 +66,12 @@ class Server:
         finally:
             self._process.send_signal(signal.SIGCONT)
 
+    def is_primary(self):
+        try:
+            return self.command("INFO")["role"] == "master"
+        except self._redis.ConnectionError:  # Sentinels drop every client of a replica as they promote it.
+            return False
+
     def _answers(self):
         try:
             return self.command("PING")

@@ -83,6 +83,6 @@ def test_the_cap_holds_and_every_run_goes_on_through_a_sentinel_failover(fleet, 
         store.server.kill()
         assert fleet.finish() == ["shared_budget"] * 20
         assert 0.49 <= fleet.model.bill.usd() <= 0.50
-        eventually(lambda: store.replicas[0].command("INFO")["role"] == "master")
+        eventually(store.replicas[0].is_primary)
         promoted = SharedBudget(f"redis://127.0.0.1:{store.replicas[0].port}", usd=0.50)
         assert promoted.remaining().usd == pytest.approx(0.50 - fleet.model.bill.usd())

@@ -102,7 +102,7 @@ def test_nothing_counts_on_a_primary_that_was_replaced_and_still_takes_writes(tm
         in_flight = limit.hold(CALL, wait)
         # The Sentinel that workers ask first is not the one that knows first.
         eventually(lambda: starts_a_failover(store.sentinels[-1]))
-        eventually(lambda: promoted.command("INFO")["role"] == "master")
+        eventually(promoted.is_primary)
         begun_since = limit.hold(CALL, wait)
         on_promoted = SharedBudget(f"redis://127.0.0.1:{promoted.port}", usd=1)
         assert on_promoted.remaining().usd == 0.66732
