@@ -11,30 +11,37 @@ from types import ModuleType
 from typing import Any
 
 from ..core.outcome import Outcome
-from ..core.policy import Policy, as_policy
+from ..core.policy import Policy
 from ..core.text import counted
+from ..core.usage import Usage
+from ..fleet.log_reader import Filters, Selection
+from ..fleet.run_line import LoggedOutcome, outcome_of_run
 from ..meter.prices import PriceList, Prices
 from ..policies.counts import MaxMessages
 from ..policies.timeout import Timeout
-from ..records.importers import read_chats
+from ..records.importers import Recording, read_chats, read_messages
 from ..records.importers.chat import Chat, billed_chat
 from ..records.recorded_meter import with_price
-from ..records.replay import replay
-from .markup import BASE, CHAT, Html, div, root, span, stylesheet
-from .outcome import banner, curve, running_totals, verdict
+from ..records.replay import replay_chat
+from .markup import BASE, CHAT, Content, Html, div, root, span, stylesheet
+from .outcome import banner, curve, result, running_totals, verdict
 from .story import Story
 from .transcript import reel
 
 Source = Outcome | Iterable[Mapping[str, Any]] | str | os.PathLike[str]
 
+_SOFT_BUDGET = (
+    "A hard budget is replayed as a soft one, which stops once its limit is reached. "
+    "Live, it stops before any call that could cross the limit."
+)
 _MILLISECONDS = {"0.5×": 1600, "1×": 800, "2×": 400, "4×": 200, "8×": 100}
 
 
 class Player:
     """Steps through an `Outcome`, a list of messages, or a file that `autogen-policies replay` reads.
 
-    With `policy`, the messages are replayed under it. `chat` picks one of a file's chats, counting from 1.
-    `model` and `prices` price them as on `replay`.
+    With `policy`, the messages are replayed under it. `chat` picks one of several chats, counting from 1, and `run_id`
+    picks a run of a log by any unique start of its id. `model` and `prices` price the calls as on `replay`.
     """
 
     def __init__(
@@ -43,21 +50,18 @@ class Player:
         policy: Policy | None = None,
         *,
         chat: int | None = None,
+        run_id: str | None = None,
         model: str | None = None,
         prices: Prices | None = None,
     ) -> None:
         self._deck = Deck()
-        if chat is not None and not isinstance(source, str | os.PathLike):
-            raise ValueError("chat= picks one of the chats in a file; pass the file's path, or drop chat=")
-        if isinstance(source, Outcome) and policy is None:
-            if model is not None or prices is not None:
-                raise ValueError(
-                    "an Outcome is shown with the costs that it has; pass a policy, or drop model= and prices="
-                )
-            self.outcome, heading = source, verdict(source)
+        found = _opened(source, chat, run_id)
+        if isinstance(found, Chat) or policy is not None:
+            recorded = found if isinstance(found, Chat) else billed_chat(found.messages, found.charges)
+            self.outcome, heading = _replayed(recorded, policy, model, prices)
         else:
-            self.outcome, heading = _replayed(_chat(source, chat), policy, model, prices)
-        self._deck.load(self.outcome, heading)
+            self.outcome, heading = _priced(found, model, prices), verdict(found)
+        self._deck.load(self.outcome, heading, result(self.outcome))
 
     def _repr_mimebundle_(self, **options: Any) -> dict[str, Any]:
         return {**self._deck.widget._repr_mimebundle_(**options), "text/plain": repr(self)}
@@ -66,42 +70,76 @@ class Player:
         return f"<Player {self.outcome}>"
 
 
-def _chat(source: Source, number: int | None) -> Chat:
-    if isinstance(source, Outcome):
-        return billed_chat(source.messages, source.charges)
+def _opened(source: Source, number: int | None, run_id: str | None) -> Outcome | Chat:
+    """A run whose ending is known, or else a chat that can only be replayed."""
     if isinstance(source, str | os.PathLike):
-        return _from_file(source, number)
+        path = os.path.expanduser(source)
+        if run_id is not None and number is not None:
+            raise ValueError("chat= and run_id= each pick a chat; pass only one of them")
+        if run_id is not None:
+            return _logged(path, run_id)
+        chat = _picked(read_chats(path), number, path)
+        return _logged(path, chat.run_id) if chat.run_id else chat
+    if run_id is not None:
+        raise ValueError("run_id= picks one of the runs in a log; pass the log's path, or drop run_id=")
+    if isinstance(source, Outcome):
+        if number is not None:
+            raise ValueError("chat= picks one of the chats in a file or a list; an Outcome has only one, so drop chat=")
+        return source
     if isinstance(source, Mapping | bytes) or not isinstance(source, Iterable):
         cure = "pass an Outcome, a list of message dicts such as chat_history, or the path of a recorded chat"
         raise TypeError(f"source is a {type(source).__name__}; {cure}")
-    messages: list[Any] = list(source)
-    return Chat(messages)
+    messages = list(source)
+    return _picked(read_messages(messages), number, "the list") if messages else Chat([])
 
 
-def _from_file(path: str | os.PathLike[str], number: int | None) -> Chat:
-    recording = read_chats(path)
+def _logged(path: str, run_id: str) -> Outcome:
+    if not isinstance(run_id, str) or not run_id:
+        raise ValueError(f"run_id is {run_id!r}; pass the start of an id as text, as `autogen-policies runs` lists it")
+    outcome = outcome_of_run(Selection([path], Filters()).find(run_id))
+    if outcome.message_count and not outcome.messages:
+        raise ValueError(f"the log holds no messages of this run ({outcome}); log with Guard(log_messages=True)")
+    return outcome
+
+
+def _picked(recording: Recording, number: int | None, what: str) -> Chat:
     count = len(recording.chats)
     if not count:
-        raise ValueError(f"{os.fspath(path)} holds no chat to play: {'; '.join(recording.problems) or 'no messages'}")
+        raise ValueError(f"{what} holds no chat to play: {'; '.join(recording.problems) or 'no messages'}")
     for problem in recording.problems:
         warnings.warn(problem, stacklevel=4)
     if number is None and count == 1:
         number = 1
     if type(number) is not int or not 1 <= number <= count:
-        raise ValueError(f"{os.fspath(path)} holds {counted(count, 'chat')}; pass chat= a number from 1 to {count}")
+        by_id = ", or run_id= the start of an id" if recording.chats[0].run_id else ""
+        raise ValueError(f"{what} holds {counted(count, 'chat')}; pass chat= a number from 1 to {count}{by_id}")
     return recording.chats[number - 1]
 
 
+def _priced(outcome: Outcome, model: str | None, prices: Prices | None) -> Outcome:
+    """A logged run, with a price on the calls that had none."""
+    if model is None and prices is None:
+        return outcome
+    if not isinstance(outcome, LoggedOutcome):
+        raise ValueError("an Outcome is shown with the costs that it has; pass a policy, or drop model= and prices=")
+    price_list = PriceList(prices)
+    charges = tuple(with_price(charge, model, price_list) for charge in outcome.charges)
+    return replace(outcome, _charges=lambda: charges, usage=Usage.of(charges))
+
+
 def _replayed(chat: Chat, policy: Policy | None, model: str | None, prices: Prices | None) -> tuple[Outcome, Html]:
-    outcome = replay(chat.messages, MaxMessages(None) if policy is None else policy, model=model, prices=prices)
+    played = MaxMessages(None) if policy is None else policy
+    outcome, notes = replay_chat(chat.messages, played, model=model, prices=prices)
     outcome = _with_summary(outcome, chat, model, PriceList(prices))
     if policy is None:
         hint = div("", "Pass a policy as well, to see where it would have stopped.")
         return outcome, banner("plain", "A recorded chat", span("pill", counted(len(chat.messages), "message")), hint)
-    notes = []
+    notes, leaves = list(notes), list(outcome.policy.leaves())
     if later := len(chat.messages) - len(outcome.messages):
         notes.append(f"The recording goes on for {counted(later, 'more message')}.")
-    if any(isinstance(leaf, Timeout) for leaf in as_policy(policy).leaves()):
+    if any(leaf.is_hard_budget for leaf in leaves):
+        notes.append(_SOFT_BUDGET)
+    if any(isinstance(leaf, Timeout) for leaf in leaves):
         notes.append("Timeout is not replayed: the recorded times are not used.")
     return outcome, verdict(outcome, *(div("", note) for note in notes))
 
@@ -163,13 +201,13 @@ class Deck:
         self._clock.observe(lambda _: self._set_playing(False), "_view_count")
         self._scrubber.observe(lambda _: self._draw(), "value")
 
-    def load(self, outcome: Outcome, verdict: Html) -> None:
+    def load(self, outcome: Outcome, *heading: Content) -> None:
         """Show `outcome` from its start, without playing."""
         story = Story(outcome)
         self._pause_at(0)
         self._story = story
         self._scrubber.max = story.last
-        self._verdict.value = root(div("card", verdict))
+        self._verdict.value = root(div("card", heading))
         self._draw()
 
     def _toggle(self) -> None:

@@ -74,10 +74,12 @@ class Story:
 
     def marks(self, message: Message) -> list[str]:
         """What is worth noting about a message, in a word or two each."""
+        unapproved = marked if isinstance(marked := message.raw.get("not_approved"), list) else []
         marks = {
             message.kind: message.kind != "reply" and not is_system(message.raw),
             "calls": bool(message.calls),
-            "failed": any(result.failed for result in message.results),
+            "not approved": bool(unapproved),
+            "failed": any(each.failed and not (each.call and each.call.id in unapproved) for each in message.results),
             "cut short": message.cut_short,
             "repeated": message.index in self.repeated,
         }

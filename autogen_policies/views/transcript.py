@@ -19,7 +19,7 @@ _REEL = 30
 _PREVIEW_CHARACTERS, _PREVIEW_LINES = 420, 6
 _TAIL_CHARACTERS = 80
 _MOST_CALLS = 10
-_PILLS = {"failed": "pill error", "cut short": "pill error", "repeated": "pill fuse"}
+_PILLS = {"failed": "pill error", "cut short": "pill error", "repeated": "pill fuse", "not approved": "pill stopped"}
 
 
 def transcript(story: Story, *, whole: bool = False) -> Html:

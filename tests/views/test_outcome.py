@@ -5,7 +5,8 @@ import sys
 
 import pytest
 
-from autogen_policies import Budget, Guard, JsonDone, Keyword, Loop, MaxMessages, MaxTurns, ToolLoop, replay
+from autogen_policies import Approve, Budget, Guard, JsonDone, Keyword, Loop, MaxMessages, MaxTurns, ToolLoop, replay
+from autogen_policies.testing import tool_call
 from tests.views.helpers import MARKUP, Page, chat_of, looping_chat, said, shown
 
 
@@ -102,6 +103,14 @@ def test_a_run_that_failed_shows_the_error(either):
     with pytest.raises(ZeroDivisionError):
         either.chat(user, assistant)
     assert shown(guard.outcome)["verdict"][0].startswith("Failed, with no answer error")
+
+
+def test_a_call_that_was_not_approved_is_not_shown_as_a_failure(either):
+    guard = Guard(Keyword() | Approve("refund", ask=lambda call: "Over the limit."))
+    user, assistant = either.pair(guard, [tool_call("refund"), "It needs a manager. TERMINATE"])
+    user.register_function({"refund": lambda: "Paid."})
+    either.chat(user, assistant)
+    assert shown(guard.outcome)["message"][2] == "2 user result not approved Over the limit."
 
 
 def test_a_long_chat_keeps_its_ends_and_its_marks_and_stays_small():

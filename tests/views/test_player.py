@@ -10,6 +10,7 @@ from autogen import ConversableAgent
 from autogen_policies import Budget, Guard, Keyword, MaxTurns, Price, Timeout, replay
 from autogen_policies.lab import Lab, Player
 from autogen_policies.testing import ScriptedModel
+from tests.fleet.test_frozen_formats import LOG
 from tests.views.helpers import Page, chat_of
 
 UNPRICED = [{"role": "user", "content": "Go."}, {"role": "user", "content": "Gone.", "usage": {"prompt_tokens": 1000}}]
@@ -114,10 +115,53 @@ def test_a_timeout_is_said_not_to_be_replayed(widgets, policy, has_note):
     assert ("Timeout is not replayed" in on_screen(Player(chat_of(3), policy), widgets)["verdict"][0]) == has_note
 
 
+@pytest.mark.parametrize(("hard", "has_note"), [(True, True), (False, False)])
+def test_a_hard_budget_is_said_to_be_replayed_as_a_soft_one_and_of_means_its_cap(widgets, hard, has_note):
+    page = on_screen(Player(chat_of(9), Budget(tokens=250, hard=hard)), widgets)
+    assert ("replayed as a soft one" in page["verdict"][0]) == has_note
+    assert page["tile"][1] == "Tokens 0 of 250 300 at the end"
+
+
+def test_a_list_is_read_as_a_file_would_be_and_a_name_that_nobody_has_is_reported(widgets):
+    said = [("user", "Name a prime."), ("bot", "Seven is prime. TERMINATE")]
+    dumped = [{"type": "TextMessage", "source": name, "content": text} for name, text in said]
+    assert Player(dumped, Keyword(by="bot")).outcome.answer == "Seven is prime."
+    assert "robot" in on_screen(Player(dumped, Keyword(by="robot")), widgets)["verdict"][0].partition("Keyword(")[0]
+
+
+def test_a_logged_run_is_shown_with_its_own_ending(widgets, either, tmp_path, monkeypatch):
+    for name in ("HOME", "USERPROFILE"):
+        monkeypatch.setenv(name, str(tmp_path))
+    guards = [Guard(Keyword() | MaxTurns(3), log="~/runs.jsonl", log_messages=True) for _ in range(3)]
+    either.writer_and_critic(guards[0])
+    either.chat(*either.pair(guards[1], "Seven is prime. TERMINATE"))
+    user, assistant = either.pair(guards[2], "Hello.")
+    assistant.register_reply([user], lambda *args, **kwargs: 1 / 0, position=2)
+    with pytest.raises(ZeroDivisionError):
+        either.chat(user, assistant)
+
+    assert [guard.outcome.status for guard in guards] == ["fuse", "success", "error"]
+    for number, guard in enumerate(guards, 1):
+        live = on_screen(Player(guard.outcome), widgets)["card"]
+        for choice in ({"chat": number}, {"run_id": guard.outcome.run_id[:8]}):
+            assert on_screen(Player("~/runs.jsonl", **choice), widgets)["card"] == live
+    assert "Answer Seven is prime." in on_screen(Player("~/runs.jsonl", chat=2), widgets)["section"]
+    assert Player("~/runs.jsonl", MaxTurns(1), run_id=guards[0].outcome.run_id).outcome.turns == 1
+
+
+def test_a_log_that_lacks_an_answer_does_not_pass_none_for_it(widgets):
+    player = Player(LOG, run_id="a0f")
+    assert "Answer The log does not hold it." in on_screen(player, widgets)["section"]
+    with pytest.raises(ValueError, match="replay its messages"):
+        _ = player.outcome.answer
+
+
 def test_a_log_without_messages_names_the_setting(widgets, either, tmp_path):
     either.writer_and_critic(Guard(MaxTurns(1), log=tmp_path / "runs.jsonl"))
     with pytest.raises(ValueError, match=r"holds no chat to play: .*log_messages=True"):
         Player(tmp_path / "runs.jsonl")
+    with pytest.raises(ValueError, match=r"fuse: max_turns .*log_messages=True"):
+        Player(tmp_path / "runs.jsonl", run_id=json.loads((tmp_path / "runs.jsonl").read_text())["run_id"])
 
 
 def test_a_file_of_one_chat_opens(widgets, tmp_path):
@@ -138,8 +182,12 @@ def test_a_file_of_several_chats_asks_which(widgets, either, tmp_path):
 def test_what_is_no_chat_is_refused_with_the_cure(widgets):
     with pytest.raises(TypeError, match="pass an Outcome"):
         Player({"content": "Hello."})
-    with pytest.raises(ValueError, match="chats in a file"):
-        Player(chat_of(3), chat=1)
+    with pytest.raises(ValueError, match="drop chat="):
+        Player(replay(chat_of(3), Keyword()), chat=1)
+    with pytest.raises(ValueError, match="drop run_id="):
+        Player(chat_of(3), run_id="3f")
+    with pytest.raises(ValueError, match="text"):
+        Player([{"body": "Go."}, {"body": "Gone."}])
 
 
 @pytest.mark.parametrize("count", [0, 1])
