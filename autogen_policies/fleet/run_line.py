@@ -18,7 +18,7 @@ from ..core.sentences import rebuilt_sentence
 from ..core.stop import Reason
 from ..core.text import shorten, text_of
 from ..core.usage import Amount, Charge, Usage
-from ..policies.policy_parser import from_data
+from ..policies.policy_data import from_data
 from ..textfile import MAX_DEPTH, check_depth, parse_json
 from .policy_review import LARGEST_FIGURE, alternatives
 from .run_log import FORMAT, VERSION, timestamp
@@ -239,6 +239,7 @@ class _RestOfLine(msgspec.Struct):
     usage: Usage
     messages: list[dict[str, Any]] = []
     charges: list[_LoggedCharge] = []
+    resumed_from: str | None = None
     truncated: bool = False
 
 
@@ -257,6 +258,7 @@ def outcome_of_run(run: LoggedRun) -> LoggedOutcome:
         policy=AnyOf(tuple(map(_policy, alternatives(record["policy"])))),
         run_id=fields.run_id,
         job_id=fields.job_id,
+        resumed_from=rest.resumed_from,
         turns=round(fields.turns),
         seconds=fields.seconds,
         tags=fields.tags,

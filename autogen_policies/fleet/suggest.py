@@ -13,8 +13,7 @@ import numpy as np
 
 from ..core.policy import Policy
 from ..core.text import counted
-from ..policies.policy_data import Data, exact_leaf, to_data
-from ..policies.policy_parser import from_data
+from ..policies.policy_data import Data, exact_leaf, from_data, to_data
 from .log_reader import MEASURES, STATUSES
 from .policy_review import CAP_SETTINGS, Caution, alternatives, caps_of, own_caps, review
 from .report import input_cautions

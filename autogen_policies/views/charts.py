@@ -41,10 +41,11 @@ def table(data: Table) -> Html:
 def _cells(data: Table, row: Sequence[Cell | str]) -> Iterator[tuple[str, str, Content]]:
     """Each cell's heading, class and content. The labels share one cell, and a gauge gets one of its own."""
     cells = [Cell(cell) if isinstance(cell, str) else cell for cell in row]
-    labels = ((span(cell.look, cell.text), cell.note and span("soft", cell.note)) for cell in cells[: data.labels])
+    labels = (span(cell.look, cell.text) for cell in cells[: data.labels])
     yield _capitalised(data.headings[data.labels - 1]), "", div("label row", labels)
     for column, cell in list(enumerate(cells))[data.labels :]:
-        content = span(cell.look, cell.text), cell.note and div("soft", cell.note)
+        note = cell.note.replace("-", "\N{EN DASH}")  # A narrow cell wraps after this dash, and not inside a figure.
+        content = span(cell.look, cell.text), note and div("soft", note)
         yield _capitalised(data.headings[column]), "words" * (column in data.texts), content
         if cell.gauge:
             yield "", "", _gauge(cell.gauge)
@@ -76,7 +77,7 @@ def compact(measure: str, value: float) -> str:
         return dollars(value)
     if measure == "percent":
         return f"{value:g}%"
-    size, suffix = (1e6, "M") if value >= 1e6 else (1e3, "k") if value >= 1e4 else (1, "")
+    size, suffix = (1e6, "M") if value >= 1e6 else (1e3, "k") if value >= 1e3 else (1, "")
     return f"{value / size:,g}{suffix}"
 
 
@@ -91,13 +92,19 @@ def levels(measure: str, height: float) -> Html:
     )
 
 
+def axis(labels: Iterable[tuple[str, float]]) -> Html:
+    """Labels under a plot, each with its place from 0 to 1. A narrow plot hides every other one."""
+    return join(
+        span("x spare" if number % 2 else "x", text, style=f"left:{place:.2%}")
+        for number, (text, place) in enumerate(labels)
+    )
+
+
 def plot(x: tuple[str, float], y: tuple[str, float], description: str, *content: Content) -> Html:
     """Axes around `content`. `x` and `y` are each a measure and the value at its far end."""
     x_measure, width = x
-    marks = (
-        span("x", compact(x_measure, tick), style=f"left:{tick / width:.2%}")
-        for tick in ticks(width, 5 if x_measure == "usd" else 7, whole=_is_count(x_measure))
-    )
+    values = ticks(width, 5 if x_measure == "usd" else 7, whole=_is_count(x_measure))
+    marks = axis((compact(x_measure, value), value / width) for value in values)
     return div("plot", levels(*y), marks, *content, role="img", aria_label=description)
 
 

@@ -22,7 +22,7 @@ class Gauge(NamedTuple):
 
 
 class Cell(NamedTuple):
-    """`note` qualifies the text, as an interval does. Only a page uses `look`, which names styles, and `gauge`."""
+    """`note` is the interval around a figure. Only a page uses `look`, which names styles, and `gauge`."""
 
     text: str
     note: str = ""

@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 from collections.abc import Mapping
 
+from ..core.message import Call
 from ..core.outcome import Outcome
 from ..core.text import counted, shorten, text_of
 from ..fleet.run_line import LoggedOutcome
@@ -22,6 +23,7 @@ _TITLES = {
     "error": "Failed, with no answer",
     "ended": "Ended before any policy fired",
 }
+_TITLES_BY_CODE = {"no_answer": "Ended, with no answer", "approval_needed": "Waiting for approval"}
 _MOST_TAGS = 12
 _MOST_POINTS = 200
 _MOST_DOTS = 41
@@ -31,11 +33,12 @@ _FARTHEST_LIMIT = 6
 
 
 def outcome_html(outcome: Outcome) -> Html:
-    return root(stylesheet(BASE, CHAT), div("card", verdict(outcome), result(outcome), _record(outcome)))
+    resumed = outcome.resumed_from and _fact("Resumes", outcome.resumed_from)
+    return root(stylesheet(BASE, CHAT), div("card", verdict(outcome, resumed), result(outcome), _record(outcome)))
 
 
 def run_page(outcome: LoggedOutcome) -> str:
-    facts = (div("", span("strong", f"{label}:"), shorten(fact, 400)) for label, fact in facts_of(outcome))
+    facts = (_fact(label, fact) for label, fact in facts_of(outcome))
     note = div("section soft", outcome.transcript_note) if outcome.transcript_note else None
     card = div("card", verdict(outcome, facts), result(outcome), _record(outcome), note)
     subtitle = span("soft", f"{shorten(outcome.run_id)} · ended {minute(outcome.time)} UTC")
@@ -43,7 +46,9 @@ def run_page(outcome: LoggedOutcome) -> str:
 
 
 def result(outcome: Outcome) -> Html | None:
-    """What the run hands back."""
+    """What the run hands back: its answer, or the calls that wait for approval."""
+    if outcome.pending:
+        return section("Pending", "guard.resume takes a verdict for each id", map(_pending, outcome.pending))
     if outcome.status != "success":
         return None
     if isinstance(outcome, LoggedOutcome) and outcome.lacks_answer:
@@ -68,7 +73,7 @@ def verdict(outcome: Outcome, *more: Content) -> Html:
     tags = [shorten(f"{tag}={text_of(value)}") for tag, value in list(outcome.tags.items())[:_MOST_TAGS]]
     return banner(
         outcome.status,
-        "Ended, with no answer" if reason.code == "no_answer" else _TITLES[outcome.status],
+        _TITLES_BY_CODE.get(reason.code, _TITLES[outcome.status]),
         span("pill", outcome.status),
         div("", why),
         *more,
@@ -82,6 +87,18 @@ def banner(colour: str, title: str, aside: Content, *lines: Content) -> Html:
 
 def policy_line(outcome: Outcome) -> Html:
     return span("code soft", shorten(without_passwords(repr(outcome.policy)), 600))
+
+
+def _fact(label: str, fact: str) -> Html:
+    return div("", span("strong", f"{label}:"), shorten(fact, 400))
+
+
+def _pending(call: Call) -> Html:
+    asks = f"{shorten(call.speaker or 'an agent', 60)} asks to run"
+    what = span("code strong", "a code block" if call.is_code else shorten(call.name))
+    return div(
+        "pending", div("row", span("", asks), what, span("code soft end", call.id)), text_block(call.arguments, "code")
+    )
 
 
 def _answer(answer: object) -> Html:

@@ -13,7 +13,7 @@ from ..fleet.comparison import PERIOD_SECONDS
 from ..fleet.log_reader import STATUSES
 from ..fleet.run_line import parse_time
 from . import tables
-from .charts import bar, levels, plot, section, table, tile
+from .charts import axis, bar, levels, plot, section, table, tile
 from .figures import RANKS, Table, figure, limit_text, minute, name, percent
 from .markup import Content, Html, div, element, page, span
 from .tables import Data, Difference, Groups
@@ -164,10 +164,11 @@ def _chart(trend: Data, y: tuple[str, float], subject: str, bars: Iterable[tuple
         )
         for place, (tooltip, heights) in zip(places, bars, strict=True)
     ]
+    dates = []
     for place in range(0, round(width), math.ceil(width / _MOST_DATES)):
         start = datetime.fromtimestamp(parse_time(starts[0]) + place * PERIOD_SECONDS[every], timezone.utc)
-        date = f"{start:%H:%M}\n" * (every == "hour") + f"{start:%b} {start.day}"
-        drawn.append(span("x date", date, style=f"left:{(place + 0.5) / width:.3%}"))
+        dates.append((f"{start:%H:%M}\n" * (every == "hour") + f"{start:%b} {start.day}", (place + 0.5) / width))
+    drawn.append(axis(dates))
     return div("plot", levels(*y), drawn, role="img", aria_label=f"{subject} by {every}; the table has the figures")
 
 

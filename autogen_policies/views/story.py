@@ -96,7 +96,7 @@ class Story:
 
 def facts_of(outcome: LoggedOutcome) -> list[tuple[str, str]]:
     """What a logged run's line says beyond its verdict and its usage, each fact with a label."""
-    relatives = {"Job": outcome.job_id, "Inside": outcome.nested_in}
+    relatives = {"Job": outcome.job_id, "Inside": outcome.nested_in, "Resumes": outcome.resumed_from}
     return [
         *((label, ", ".join(names)) for label, names in outcome.causes.items()),
         *(("Watched", str(watched)) for watched in outcome.watched),

@@ -6,6 +6,7 @@ Names, tags and messages come from users and models, so nothing printed here is 
 from __future__ import annotations
 
 import json
+import os
 import sys
 import time
 import unicodedata
@@ -64,8 +65,9 @@ def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]], *, le
     out = console()
     cells = [list(map(inert, row)) for row in (headings, *rows)]
     gaps = 2 * (len(headings) - 1)
-    # A pipe has no width, and a folded row cannot be searched.
-    widths = _widths(list(zip(*cells, strict=True)), out.width - gaps if out.is_terminal else sys.maxsize)
+    # A pipe has no width, even where colours are forced on, as Jupyter and CI services do.
+    has_width = out.is_terminal and (sys.stdout.isatty() or "COLUMNS" in os.environ)
+    widths = _widths(list(zip(*cells, strict=True)), out.width - gaps if has_width else sys.maxsize)
     table = Table(box=None, pad_edge=False, header_style="bold")
     for number, (heading, width) in enumerate(zip(cells[0], widths, strict=True)):
         table.add_column(Text(heading), justify="left" if number in left else "right", overflow="fold", width=width)

@@ -109,6 +109,13 @@ def test_a_sentence_that_quotes_no_chat_reads_as_it_did_live(log, policy):
     assert f"Why {ended.reason.sentence}" in lines("a", write_log(log, [replace(ended, run_id="a")]))
 
 
+def test_it_says_which_run_was_resumed(log):
+    resumed = outcome(run_id="b", resumed_from="a")
+    assert "Resumes a" in lines("b", write_log(log, [resumed]))
+    for page in (page_of("b", log), Page(resumed._repr_html_())):
+        assert "Resumes: a" in page["verdict"][0]
+
+
 def test_a_run_with_no_price_is_not_shown_as_free(log):
     assert "in all 1 1,000 no price" in lines("a", write_log(log, [outcome(run_id="a", usd=None)]))
 

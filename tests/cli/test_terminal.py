@@ -89,6 +89,11 @@ def test_help_does_not_import_autogen():
     assert not imported & {"autogen", "openai"}
 
 
+def test_a_pipe_gets_whole_rows_though_colours_are_forced_on(tmp_path):
+    log = write_log(tmp_path / "runs.jsonl", [outcome(tags={"prompt": "version two"})])
+    assert len(run_cli("runs", log, env={**TERMINAL, "COLUMNS": None}).stdout.splitlines()) == 2
+
+
 @pytest.mark.parametrize("columns", [40, 85, 100])
 def test_a_narrow_terminal_splits_no_id_or_figure(tmp_path, columns):
     tags = {"prompt": "v1", "team": "support", "beta": True}

@@ -30,15 +30,21 @@ SHOWS = {
     "4_budgets": [
         r"ChatResult.cost +0 tokens",
         r"outcome.usage +([\d,]+) tokens\nThe model's bill +\1 tokens",
-        r"soft: \$0\.0[5-9].*hard: \$0\.0[0-4]",
+        r"soft: [^\n]*\$0\.0[5-9].*hard: [^\n]*\$0\.0[0-4]",
     ],
-    "5_tuning_a_fleet": ["v2: SHIFT in success", "Why 100 runs stopped", "0 that succeeded", "Saved to policy.toml"],
+    "5_tuning_a_fleet": [
+        "v2: SHIFT in success",
+        "Why 100 runs stopped.*By day.*3 earlier days",
+        "0 that succeeded",
+        "Saved to policy.toml",
+    ],
     "6_operating": [
-        r"Your \$25 is on its way.\nRefunded: \[\('A-17', 25\)\]\nRefunded: \[\('A-17', 25\)\]\n",
-        r"Refused: a refund over \$100",
-        r"\$0\.01[6-9]\d of \$0\.02.*Warning: 80%.*fuse: budget",
-        r"under way: stopped: paused[^\n]*1 call,",
-        r"new: +stopped: paused[^\n]*0 calls[^\n]*\nacme: +success",
+        r"What happened.*approved refund.*Refunded so far: \[\('A-17', 25\)\]\n",
+        r"refused refund.*refund was not approved.*Refunded so far: \[\('A-17', 25\)\]\n",
+        r"not approved</span>.*Refused: a refund over \$100",
+        r"\$0\.01[6-9]\d? of \$0\.02.*Warning: 80%.*fuse: budget",
+        r"under way: stopped \(paused\), 1 call,",
+        r"new: stopped \(paused\), 0 calls[^\n]*\nacme: success",
         r"support:acme .*support:globex .*Paused: key.*Resumed key.*globex: success",
     ],
 }
@@ -66,6 +72,7 @@ def run(monkeypatch, tmp_path):
         outputs = [output for cell in notebook.cells for output in cell.get("outputs", [])]
         assert [output.text for output in outputs if output.get("name") == "stderr"] == []
         assert list(elsewhere.iterdir()) == []
+        assert "\x1b" not in "".join(out.get("data", {}).get("text/html", "") for out in outputs)
         forms = ("text/plain", "text/html")
         return "".join(out.get("text") or "".join(out.data.get(form, "") for form in forms) for out in outputs)
 

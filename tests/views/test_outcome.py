@@ -113,6 +113,16 @@ def test_a_call_that_was_not_approved_is_not_shown_as_a_failure(either):
     assert shown(guard.outcome)["message"][2] == "2 user result not approved Over the limit."
 
 
+def test_a_call_that_waits_for_approval_is_shown_with_its_id_and_its_arguments(either):
+    guard = Guard(Keyword() | Approve("refund"))
+    user, assistant = either.pair(guard, [tool_call("refund", usd=900)])
+    user.register_function({"refund": lambda usd: "Paid."})
+    either.chat(user, assistant)
+    [call], page = guard.outcome.pending, shown(guard.outcome)
+    assert page["title"] == ["Waiting for approval"]
+    assert page["pending"] == [f'assistant asks to run refund {call.id} {{"usd": 900}}']
+
+
 def test_a_long_chat_keeps_its_ends_and_its_marks_and_stays_small():
     html = replay(chat_of(2000), MaxMessages(2000) | MaxTurns(900).watch())._repr_html_()
     page = Page(html)

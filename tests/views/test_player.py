@@ -126,7 +126,7 @@ def test_a_list_is_read_as_a_file_would_be_and_a_name_that_nobody_has_is_reporte
     said = [("user", "Name a prime."), ("bot", "Seven is prime. TERMINATE")]
     dumped = [{"type": "TextMessage", "source": name, "content": text} for name, text in said]
     assert Player(dumped, Keyword(by="bot")).outcome.answer == "Seven is prime."
-    assert "robot" in on_screen(Player(dumped, Keyword(by="robot")), widgets)["verdict"][0].partition("Keyword(")[0]
+    assert "its names are bot, user" in on_screen(Player(dumped, Keyword(by="robot")), widgets)["verdict"][0]
 
 
 def test_a_logged_run_is_shown_with_its_own_ending(widgets, either, tmp_path, monkeypatch):

@@ -36,7 +36,7 @@ def test_the_page_gives_the_stop_reasons_and_what_was_watched(log):
 
 def test_the_page_and_the_terminal_give_the_same_rows(log):
     def words(text):
-        return " ".join(text.replace("(", "").replace(")", "").split())
+        return " ".join(text.replace("(", "").replace(")", "").replace("\N{EN DASH}", "-").split())
 
     options = "--by", "prompt", "--every", "day"
     printed = set(map(words, run_cli("report", log, *options).stdout.splitlines()))
@@ -74,7 +74,7 @@ def test_the_trend_draws_each_period_at_its_time(tmp_path):
     assert [bar["title"] for bar in bars[2:4]] == ["2026-03-04: 25.0% success in 40 runs", "2026-03-01: $0.01"]
     assert [bar["style"].split(";")[0] for bar in bars[:3]] == ["left:2.000%", "left:27.000%", "left:77.000%"]
     assert page["difference"][0].startswith("shift 2026-03-04: success, 87.5% to 25.0%")
-    assert page["date"][:4] == ["Mar 1", "Mar 2", "Mar 3", "Mar 4"]
+    assert page["x"][:4] == ["Mar 1", "Mar 2", "Mar 3", "Mar 4"]
 
 
 def test_a_reason_leads_to_its_tools_and_runs(tmp_path):
