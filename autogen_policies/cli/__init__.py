@@ -19,6 +19,7 @@ _COMMANDS = {
     "report": "report",
     "runs": "runs",
     "show": "runs",
+    "stop": "stop",
     "suggest": "report",
     "spend": "budgets",
     "pause": "budgets",

@@ -1,4 +1,4 @@
-"""Add one whole line to a file that other threads and processes are adding to."""
+"""Files that several threads and processes use at once: locking one, and adding a whole line to one."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ if sys.platform == "win32":
 
     _FAR_BYTE = 2**31 - 2  # Locks are mandatory here, so lock a byte that readers seldom want.
 
-    def _set_lock(file: int, locked: bool) -> None:
+    def set_lock(file: int, locked: bool, shared: bool = False) -> None:
         os.lseek(file, _FAR_BYTE, os.SEEK_SET)
         msvcrt.locking(file, msvcrt.LK_NBLCK if locked else msvcrt.LK_UNLCK, 1)
 
@@ -27,8 +27,10 @@ if sys.platform == "win32":
 else:
     import fcntl
 
-    def _set_lock(file: int, locked: bool) -> None:
-        fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB if locked else fcntl.LOCK_UN)
+    def set_lock(file: int, locked: bool, shared: bool = False) -> None:
+        """Never waits: it raises OSError if someone else has the lock."""
+        kind = fcntl.LOCK_SH if shared else fcntl.LOCK_EX
+        fcntl.flock(file, kind | fcntl.LOCK_NB if locked else fcntl.LOCK_UN)
 
     def _open(path: str) -> int:
         file = os.open(path, _FLAGS | os.O_NONBLOCK, 0o666)  # A pipe that nobody reads fails, and does not hang.
@@ -54,7 +56,7 @@ def _locked(file: int) -> Iterator[None]:
     give_up_at = time.monotonic() + _PATIENCE_SECONDS
     while time.monotonic() < give_up_at:
         try:
-            _set_lock(file, True)
+            set_lock(file, True)
         except (BlockingIOError, PermissionError):
             time.sleep(0.001)
             continue
@@ -66,7 +68,7 @@ def _locked(file: int) -> Iterator[None]:
     finally:
         # Closing is not enough: a child forked meanwhile would keep the lock.
         with suppress(OSError):
-            _set_lock(file, False)
+            set_lock(file, False)
 
 
 def _ends_mid_line(file: int, path: str) -> bool:

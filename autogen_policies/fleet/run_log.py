@@ -40,7 +40,7 @@ class RunLog:
     def write(self, outcome: Outcome, nested_in: Sequence[str] = ()) -> None:
         """Add the run's line. A failure is a warning: the run has been paid for, and its result must get out."""
         try:
-            append_line(self.path, _line(self._record(outcome, nested_in)))
+            append_line(self.path, as_line(self._record(outcome, nested_in)))
         except Exception as error:
             problem = f"run {outcome.run_id} could not be written to the log {self.path}: {error}"
             try:
@@ -55,9 +55,9 @@ class RunLog:
             "time": timestamp(datetime.now(timezone.utc)),
             **outcome.to_dict(),
             **({"nested_in": nested_in} if nested_in else {}),
-            "reason": self._reason(outcome.reason),
-            "watched": [self._reason(reason) for reason in outcome.watched],
-            "nudges": [self._reason(reason) for reason in outcome.nudges],
+            "reason": logged_reason(outcome.reason, self.with_messages),
+            "watched": [logged_reason(reason, self.with_messages) for reason in outcome.watched],
+            "nudges": [logged_reason(reason, self.with_messages) for reason in outcome.nudges],
             "message_count": len(outcome.messages),
             "largest_prompt_tokens": max((charge.amount.prompt_tokens for charge in outcome.charges), default=0),
             "policy": to_data(outcome.policy, logged_leaf),
@@ -79,18 +79,19 @@ class RunLog:
             ]
         return record
 
-    def _reason(self, reason: Reason) -> dict[str, Any]:
-        data = reason.to_dict(quotes=self.with_messages)
-        for texts in (data, data["details"]):
-            texts.update({key: without_passwords(text) for key, text in texts.items() if isinstance(text, str)})
-        return data
+
+def logged_reason(reason: Reason, quotes: bool) -> dict[str, Any]:
+    data = reason.to_dict(quotes=quotes)
+    for texts in (data, data["details"]):
+        texts.update({key: without_passwords(text) for key, text in texts.items() if isinstance(text, str)})
+    return data
 
 
 def timestamp(moment: datetime) -> str:
     return moment.astimezone(timezone.utc).isoformat(timespec="milliseconds").replace("+00:00", "Z")
 
 
-def _line(record: dict[str, Any]) -> bytes:
+def as_line(record: dict[str, Any]) -> bytes:
     """The record as a line that our readers accept. If it is too long, its longest texts and lists are cut."""
     for longest in (sys.maxsize, *_CUT_LENGTHS):
         line = json.dumps(_jsonable(record, longest), separators=(",", ":"))

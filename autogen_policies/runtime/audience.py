@@ -7,8 +7,11 @@ from functools import reduce
 from typing import TypeVar
 
 from ..core.context import Requirements
+from ..core.event import Event
+from ..core.judge import Judge
 from ..core.outcome import Outcome
 from ..core.policy import AnyOf, Policy, Watched
+from ..fleet.live import LiveRecord
 from .base import BaseGuard
 from .block import blocks_around, check_name, tags_of
 from .scope import Scope
@@ -23,7 +26,12 @@ class Audience:
         self.blocks = blocks_around(parent)
         self.guards = list(dict.fromkeys([guard, *(block.guard for block in self.blocks)]))
         self.tags = tags_of(guard, parent)
-        self.listeners = _distinct(listener for each in self.guards for listener in each.state.listeners)
+        self.raises = guard.state.raises or any(block.guard.state.raises for block in self.blocks if not block.job_id)
+        # One line in each log, however many guards name it.
+        logs = {log.path: log for each in reversed(self.guards) for log in each.state.logs}
+        self._records = [LiveRecord(log) for log in logs.values()]
+        listeners = _distinct(listener for each in self.guards for listener in each.state.listeners)
+        self.listeners = [self._update_records, *listeners] if logs else listeners
         self._fuses = [fuse for block in self.blocks if block.guard is not guard for fuse in block.fuses]
         self.policy = reduce(Policy.__or__, self._fuses, guard.policy)
         # In its own job, a guard's budgets go by the job's total.
@@ -72,14 +80,23 @@ class Audience:
         for guard in self.guards:
             guard.state.enlist(run, is_run=True)
 
+    def open_records(self, judge: Judge, **links: object) -> None:
+        """`links` are the fields of the run's log line that tie it to a job and to other runs."""
+        for record in self._records:
+            record.open(judge, self.policy, links)
+
+    def is_told_to_stop(self) -> bool:
+        """Whether the `stop` command has named this run."""
+        return bool(self._records) and any(record.is_told_to_stop() for record in self._records)
+
     def sealed(self, run: Scope, outcome: Outcome, nested_in: list[str]) -> None:
-        """Write one line in each log, however many guards name it. This may block."""
+        """Write the run's line in each log. This may block."""
         for guard in self.guards:
             guard.state.discharge(run)
         for block in self.blocks:
             block.outcomes += [outcome] if block.job_id else []
-        for log in {log.path: log for guard in reversed(self.guards) for log in guard.state.logs}.values():
-            log.write(outcome, nested_in)
+        for record in self._records:
+            record.close(outcome, nested_in)
         while self._releases:
             self._releases.pop()()
 
@@ -92,6 +109,11 @@ class Audience:
         """Safe to repeat. Raises what an `on_stop` raises."""
         while self._callbacks:
             self._callbacks.pop(0)(outcome)
+
+    def _update_records(self, event: Event) -> None:
+        if event.kind in ("call", "message"):
+            for record in self._records:
+                record.update(event.usage, event.call.usage.prompt_tokens if event.call else 0)
 
 
 def parts_of(policy: Policy) -> tuple[Policy, ...]:

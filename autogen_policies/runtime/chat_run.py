@@ -26,6 +26,7 @@ from ..core.message import Call, Message
 from ..core.outcome import Outcome, Status, error_for
 from ..core.policy import AnyOf
 from ..core.reader import INTERRUPTED, NOT_RUN, Reader
+from ..core.sentences import stop_for
 from ..core.stop import Stop
 from ..core.usage import Amount, LiveMeter
 from ..core.verdict import Verdict
@@ -48,6 +49,7 @@ _GRACE_SECONDS, _LATE_GRACE_SECONDS = 2, 0.25
 _INTERRUPTED = Stop("keyboard_interrupt", "interrupted from the keyboard")
 _CANCELLED = Stop("cancelled", "the run was cancelled")
 _TERMINATED = Stop("terminated", "the process was told to terminate")
+_STOP_COMMAND = stop_for("stop_requested", {"why": "stopped by `autogen-policies stop`", "now": False})
 _OUTER_RUN = Stop("outer_run", "the run around this one stopped")
 
 
@@ -142,6 +144,9 @@ class ChatRun(Scope):
         """Raises if the policy cannot work as it is wired."""
         _open_runs.add(self)
         self.audience.enlist(self)
+        self.audience.open_records(
+            self._judge, job_id=self._job_id, nested_in=self._nested_in, resumed_from=self.bookmark.resumed_from
+        )
         try:
             if self._error:
                 raise self._error
@@ -207,7 +212,7 @@ class ChatRun(Scope):
         """For a closed run whose chat returned: raise a failure that AutoGen swallowed, or a fuse if so asked."""
         if self._error:
             raise self._error
-        if self.guard.state.raises and self._outcome and self._outcome.status == "fuse":
+        if self.audience.raises and self._outcome and self._outcome.status == "fuse":
             raise error_for(self._outcome)
 
     # What happened.
@@ -336,6 +341,8 @@ class ChatRun(Scope):
         return self._last_turn.least_output, self._last_turn.reserve()
 
     def halted(self) -> bool:
+        if self.audience.is_told_to_stop():
+            self.stop(_STOP_COMMAND, now=False)
         if (parent := self.parent) and parent.halted():
             status, stop = parent.passed_down()
             self.ruling.halt(status, stop)
@@ -364,6 +371,14 @@ class ChatRun(Scope):
     @property
     def _code(self) -> str | None:
         return self.verdict.reason.code if self.verdict else None
+
+    @property
+    def _job_id(self) -> str | None:
+        return next((each.job_id for each in self.chain if isinstance(each, Block) and each.job_id), None)
+
+    @property
+    def _nested_in(self) -> list[str]:
+        return [run.id for run in self.runs[1:]]
 
     def _with_judge(self, step: Callable[..., T], *args: Any) -> T:
         # Checks keep state, and nested chats may run on several threads.
@@ -406,15 +421,14 @@ class ChatRun(Scope):
                 _open_runs.discard(self)
                 self.stopwatch.finish()
                 settlements = [attempt.abandon() for attempt in self.attempts.copy()]
-                job_id = next((each.job_id for each in self.chain if isinstance(each, Block) and each.job_id), None)
                 self._outcome = replace(
-                    self._judge.finish(self._last_turn.text, job_id),
+                    self._judge.finish(self._last_turn.text, self._job_id),
                     policy=self.audience.policy,
                     pending=self.bookmark.pending,
                     resumed_from=self.bookmark.resumed_from,
                     _checkpoint=partial(self.bookmark.checkpoint, self.notices.saved()),
                 )
-                self.audience.sealed(self, self._outcome, nested_in=[run.id for run in self.runs[1:]])
+                self.audience.sealed(self, self._outcome, self._nested_in)
                 is_late = any(scope.is_out_of_time() for scope in self.chain)
                 futures.wait(settlements, _LATE_GRACE_SECONDS if is_late else _GRACE_SECONDS)
             return self._outcome
