@@ -61,14 +61,17 @@ class SqliteLedger(Ledger):
         super().__init__(address)
         self._connection: sqlite3.Connection | None = None
         self._file: tuple[int, int] | None = None
-        self._can_write = self._has_wal = False
-        self._wal_path = ""
+        self._can_write = False
+        self._wal_path: str | None = None
         self._fork_entry = threading.Lock()
         with _registry_lock:
             _ledgers.add(self)
 
     def hold(self, lease: Lease, amount: Tally, *, limit: Cap, room: Cap, seconds: float) -> Grant | Denial:
-        return self._write(lambda db: _hold(db, lease, amount, limit, room, seconds), synced=True)
+        answer = self._write(lambda db: _hold(db, lease, amount, limit, room, seconds))
+        if isinstance(answer, Grant):
+            self._sync()
+        return answer
 
     def renew(self, leases: Collection[Lease], seconds: float) -> None:
         def renew(db: sqlite3.Connection) -> None:
@@ -76,16 +79,17 @@ class SqliteLedger(Ledger):
             rows = [(expires, *lease.account, lease.id) for lease in leases]
             db.executemany(f"UPDATE ledger_leases SET expires_ms = ? WHERE {_ACCOUNT} AND id = ?", rows)
 
-        self._write(renew, synced=False)
+        self._write(renew)
 
     def settle(self, lease: Lease, spent: Tally) -> Settlement:
-        return self._write(lambda db: _settle(db, lease, spent), synced=False)
+        return self._write(lambda db: _settle(db, lease, spent))
 
     def pause(self, key: str) -> None:
-        self._write(lambda db: db.execute("INSERT OR IGNORE INTO ledger_paused VALUES (?)", (key,)), synced=True)
+        self._write(lambda db: db.execute("INSERT OR IGNORE INTO ledger_paused VALUES (?)", (key,)))
+        self._sync()
 
     def resume(self, key: str) -> None:
-        self._write(lambda db: db.execute("DELETE FROM ledger_paused WHERE key = ?", (key,)), synced=True)
+        self._write(lambda db: db.execute("DELETE FROM ledger_paused WHERE key = ?", (key,)))
 
     def pauses(self) -> set[str]:
         return self._read(lambda db: _pauses(db, "")) or set()
@@ -117,21 +121,20 @@ class SqliteLedger(Ledger):
         if self._connection:  # Not `_disconnect`: at exit the module's names may be gone.
             self._connection.close()
 
-    def _write(self, work: Callable[[sqlite3.Connection], T], *, synced: bool) -> T:
-        return self._in_turn(lambda: self._transact(work, writes=True, synced=synced))
+    def _write(self, work: Callable[[sqlite3.Connection], T]) -> T:
+        return self._in_turn(lambda: self._transact(work, writes=True))
 
     def _read(self, work: Callable[[sqlite3.Connection], T]) -> T | None:
         with suppress(_NoLedger):
             return self._in_turn(lambda: self._transact(work, writes=False))
         return None
 
-    def _transact(self, work: Callable[[sqlite3.Connection], T], *, writes: bool, synced: bool = False) -> T:
+    def _transact(self, work: Callable[[sqlite3.Connection], T], *, writes: bool) -> T:
         try:
             try:
                 db = self._connected(writes=writes)
-                if writes and self._has_wal:  # Under any other journal, a commit that is not synced risks the file.
+                if writes:
                     self._checkpoint(db)
-                    db.execute(f"PRAGMA synchronous = {'FULL' if synced else 'NORMAL'}")
                 db.execute("BEGIN IMMEDIATE" if writes else "BEGIN")
                 result = work(db)
                 db.commit()
@@ -167,9 +170,24 @@ class SqliteLedger(Ledger):
             db.execute("PRAGMA journal_mode = WAL")
         if writes and not tables >= {"ledger_format", "ledger_paused"}:
             db.executescript(f"BEGIN IMMEDIATE; {_SCHEMA} COMMIT;")
-        self._wal_path = f"{os.path.realpath(self.address.location)}-wal"
-        self._has_wal = db.execute("PRAGMA journal_mode").fetchone() == ("wal",)
-        db.executescript(f"PRAGMA wal_autocheckpoint = 0; PRAGMA journal_size_limit = {WAL_BYTES}")
+        has_wal = db.execute("PRAGMA journal_mode").fetchone() == ("wal",)
+        self._wal_path = f"{os.path.realpath(self.address.location)}-wal" if has_wal else None
+        if has_wal:  # Under any other journal, SQLite syncs every commit.
+            db.execute("PRAGMA synchronous = NORMAL")
+            db.executescript(f"PRAGMA wal_autocheckpoint = 0; PRAGMA journal_size_limit = {WAL_BYTES}")
+
+    def _sync(self) -> None:
+        """Wait until every commit so far is on the disk.
+
+        `synchronous = FULL` would do the same inside the write lock, where a slow disk starves the other writers.
+        """
+        try:
+            if wal_path := self._wal_path:
+                # SQLite keeps no lock on this file, and removes it only after syncing its contents into the database.
+                with suppress(FileNotFoundError), open(wal_path, "r+b", buffering=0) as wal:
+                    os.fsync(wal.fileno())
+        except OSError as error:
+            raise StoreUnavailable(self.address, error) from None
 
     def _checkpoint(self, db: sqlite3.Connection) -> None:
         """Copy a long write-ahead log into the database, while no process can write.
@@ -179,7 +197,7 @@ class SqliteLedger(Ledger):
         kinds go on without it when it is busy. So one connection holds that lock while a second one checkpoints.
         """
         with suppress(FileNotFoundError):
-            if os.path.getsize(self._wal_path) > WAL_BYTES:
+            if self._wal_path and os.path.getsize(self._wal_path) > WAL_BYTES:
                 db.execute("BEGIN IMMEDIATE")
                 with closing(_open(self.address.location, "rw")) as second:
                     second.execute("PRAGMA wal_checkpoint(PASSIVE)").fetchall()
@@ -200,9 +218,7 @@ class _NoLedger(Exception):
 
 def _open(path: str, mode: str) -> sqlite3.Connection:
     uri = f"{Path(path).as_uri()}?mode={mode}"
-    db = sqlite3.connect(uri, timeout=TIMEOUT_SECONDS, uri=True, isolation_level=None, check_same_thread=False)
-    db.execute("PRAGMA fullfsync = ON")  # On macOS, a plain fsync stops at the drive's cache.
-    return db
+    return sqlite3.connect(uri, timeout=TIMEOUT_SECONDS, uri=True, isolation_level=None, check_same_thread=False)
 
 
 def _hold(db: sqlite3.Connection, lease: Lease, amount: Tally, limit: Cap, room: Cap, seconds: float) -> Grant | Denial:
@@ -237,11 +253,9 @@ def _hold(db: sqlite3.Connection, lease: Lease, amount: Tally, limit: Cap, room:
         db.execute("INSERT INTO ledger_leases VALUES (?, ?, ?, ?, ?, ?, ?, ?)", row)
         db.execute("DELETE FROM ledger_waiting WHERE id = ?", (lease.id,))
         return Grant(balance.settled)
-    # A waiting call asks many times a second. Most of those requests write nothing, and so sync nothing.
     db.execute(
         "INSERT INTO ledger_waiting VALUES (NULL, ?, ?, ?, ?, ?, ?) ON CONFLICT (id) DO UPDATE "
-        "SET expires_ms = excluded.expires_ms, nano_usd = excluded.nano_usd, tokens = excluded.tokens "
-        "WHERE excluded.expires_ms - expires_ms > 500 OR (nano_usd, tokens) != (excluded.nano_usd, excluded.tokens)",
+        "SET expires_ms = excluded.expires_ms, nano_usd = excluded.nano_usd, tokens = excluded.tokens",
         (*account, lease.id, now + int(PLACE_SECONDS * 1000), amount.nano_usd, amount.tokens),
     )
     return Denial(_balance(db, account, now), ahead)
