@@ -72,23 +72,25 @@ class RedisLedger(Ledger):
     def renew(self, leases: Collection[Lease], seconds: float) -> None:
         keys = ["format", *(f"account:{_name(lease.account)}" for lease in leases)]
         arguments = [int(seconds * 1000), *(lease.id for lease in leases)]
-        self._use(lambda link: self._checked(link.renew([link.prefix + key for key in keys], arguments)), writes=True)
+        self._use(
+            lambda link: self._checked(link.renew([link.prefix + key for key in keys], arguments)), confirmed=True
+        )
 
     def settle(self, lease: Lease, spent: Tally) -> Settlement:
         return self._on_account("settle", lease.account, [lease.id, *spent], _settlement)
 
     def pause(self, key: str) -> None:
-        self._command(lambda link: link.client.hset(f"{link.prefix}paused", key, 1), writes=True)
+        self._command(lambda link: link.client.hset(f"{link.prefix}paused", key, 1), confirmed=True)
 
     def resume(self, key: str) -> None:
-        self._command(lambda link: link.client.hdel(f"{link.prefix}paused", key), writes=True)
+        self._command(lambda link: link.client.hdel(f"{link.prefix}paused", key), confirmed=True)
 
     def pauses(self) -> set[str]:
         return self._command(lambda link: set(link.client.hkeys(f"{link.prefix}paused")))
 
     def is_paused(self, key: str) -> bool:
-        # This is asked before every tool, so it is one round trip. Holds check the format.
-        return self._use(lambda link: any(link.client.hmget(f"{link.prefix}paused", keys_over(key))))
+        # This is asked before every tool, so only holds check the format. A replaced primary would miss a new pause.
+        return self._use(lambda link: any(link.client.hmget(f"{link.prefix}paused", keys_over(key))), confirmed=True)
 
     def balance(self, account: Account) -> Balance:
         return self._on_account("balance", account, [""], lambda reply: _denial(*reply).balance)
@@ -116,19 +118,19 @@ class RedisLedger(Ledger):
             reply = link.on_account([link.prefix + key for key in keys], [operation, name, *arguments])
             return read(self._checked(reply))
 
-        return self._use(run, writes=operation != "balance")
+        return self._use(run, confirmed=operation != "balance")
 
-    def _command(self, send: Callable[[_Link], T], *, writes: bool = False) -> T:
+    def _command(self, send: Callable[[_Link], T], *, confirmed: bool = False) -> T:
         def checked(link: _Link) -> T:
             self._check_format(link.client.get(f"{link.prefix}format") or FORMAT)
             return send(link)
 
-        return self._use(checked, writes=writes)
+        return self._use(checked, confirmed=confirmed)
 
-    def _use(self, work: Callable[[_Link], T], *, writes: bool = False) -> T:
+    def _use(self, work: Callable[[_Link], T], *, confirmed: bool = False) -> T:
         errors = self._redis.exceptions
         try:
-            return self._in_turn(lambda: self._on_link(work, writes))
+            return self._in_turn(lambda: self._on_link(work, confirmed))
         except StoreUnavailable:
             raise
         except (errors.AuthenticationError, errors.NoPermissionError) as error:
@@ -147,7 +149,7 @@ class RedisLedger(Ledger):
         except (TypeError, ValueError) as error:  # An option in the URL that redis-py rejects, or a garbled field.
             raise StoreUnavailable(self.address, error, lasting=True) from None
 
-    def _on_link(self, work: Callable[[_Link], T], writes: bool) -> T:
+    def _on_link(self, work: Callable[[_Link], T], confirmed: bool) -> T:
         owner = _socket_owner()
         pool = self._pools.get(owner) or self._pools.setdefault(owner, _Pool(Servers(self._redis, self.address), []))
         try:
@@ -156,7 +158,7 @@ class RedisLedger(Ledger):
             link = self._connect(pool.servers)
         try:
             result = work(link)
-            if writes and _CANNOT_CONFIRM not in self._warnings:
+            if confirmed and _CANNOT_CONFIRM not in self._warnings:
                 self._confirm(link)
         except BaseException:
             # This connection may have a reply on its way, and the others may lead to a server that was replaced.

@@ -110,6 +110,16 @@ def test_nothing_counts_on_a_primary_that_was_replaced_and_still_takes_writes(tm
         assert on_promoted.remaining().usd == 0.98
 
 
+def test_a_pause_is_seen_by_a_worker_that_is_still_connected_to_the_old_primary(tmp_path):
+    with closing(SentinelStore(tmp_path, replicas=1)) as store:
+        limit = limit_of(SharedBudget(store.url, usd=1))
+        assert limit.paused() is None
+        eventually(lambda: starts_a_failover(store.sentinels[0]))
+        eventually(store.replicas[0].is_primary)
+        store.replicas[0].command("HSET", "autogen_policies:paused", "default", 1)
+        assert limit.paused().code == "paused"
+
+
 def starts_a_failover(sentinel):
     """It refuses until it has heard from a replica."""
     with suppress(pytest.importorskip("redis").ResponseError):
