@@ -199,7 +199,7 @@ class RedisLedger(Ledger):
                 if "same slot" not in str(error):
                     raise
             if client.exists(f"{_PREFIX}format"):  # Starting a second ledger would forget this one's spending.
-                cause = f"it was sharded after its ledger was written; rename each key {_PREFIX}* to {HASH_TAG}:*"
+                cause = f"it was sharded after its ledger was written; move each key {_PREFIX}* to {HASH_TAG}:*"
                 raise StoreUnavailable(self.address, cause, lasting=True)
         return f"{HASH_TAG}:"
 

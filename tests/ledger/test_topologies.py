@@ -149,7 +149,7 @@ def test_a_sharded_server_that_passes_for_a_single_one_gets_keys_with_a_hash_tag
         eventually(lambda: b"cluster_state:ok" in server.command("CLUSTER", "INFO"))
         url = f"redis://127.0.0.1:{server.port}"
         server.command("SET", "autogen_policies:format", 1)
-        assert "it was sharded after its ledger was written; rename" in ask(url).sentence
+        assert "it was sharded after its ledger was written; move" in ask(url).sentence
         server.command("DEL", "autogen_policies:format")
         assert ask(url).settle(CENT) is None
         assert SharedBudget(url.replace("redis", "redis+cluster"), usd=1).remaining().usd == 0.99
