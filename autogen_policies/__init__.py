@@ -11,7 +11,7 @@ from .core.outcome import BudgetExceededError, Incomplete, LoopDetectedError, Ou
 
 if TYPE_CHECKING:
     from .classic.guard import Guard
-    from .classic.restore import restore
+    from .classic.resume import restore
     from .core.context import RunContext
     from .core.errors import WiringError
     from .core.event import Event
@@ -83,7 +83,7 @@ __all__ = [
 
 _HOMES = {
     "classic.guard": "Guard",
-    "classic.restore": "restore",
+    "classic.resume": "restore",
     "core.context": "RunContext",
     "core.errors": "WiringError",
     "core.event": "Event",

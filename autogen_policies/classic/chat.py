@@ -9,30 +9,34 @@ from typing import Any, Literal
 
 from ..core.message import Call, Message
 from ..core.outcome import Status
+from ..core.sentences import stop_for
 from ..core.stop import Stop
-from ..core.text import counted
 from ..runtime.approvals import by
 from ..runtime.chat_run import ChatRun, Phase
 from ..runtime.feed import ChatFeed
 from ..runtime.frame import Frame
 from . import internals
 from .internals import Agent
+from .journal import Journal
+from .place import Heard, Place
 from .refusals import answer_to
 from .team import Raw, Team, as_spoken, asks_to_run, with_speakers
 
 Role = Literal["guarded", "nested", "selection"]
 Entry = Literal["initiate_chat", "send", "generate_reply"]
 
-OWN_PREDICATE = Stop("own_predicate", "an is_termination_msg of the team's own ended the chat")
-OWN_SELECTOR = Stop("own_selector", "speaker selection chose no one")
-NO_REPLY = Stop("no_reply", "no further reply was given")
-_PLANNED = (OWN_PREDICATE.code, OWN_SELECTOR.code, "autogen_max_turns")
+OWN_PREDICATE = stop_for("own_predicate")
+OWN_SELECTOR = stop_for("own_selector")
+NO_REPLY = stop_for("no_reply")
+REPLIED = stop_for("replied")
+_PLANNED = (OWN_PREDICATE.code, OWN_SELECTOR.code, REPLIED.code, "autogen_max_turns")
 
 
 class Chat:
     """Follows AutoGen's side of one chat: its messages, its open calls, and why AutoGen would end it."""
 
-    def __init__(self, live: ChatRun, team: Team, role: Role, entry: Entry, max_turns: int | None = None) -> None:
+    def __init__(self, live: ChatRun, team: Team, role: Role, entry: Entry, options: Mapping[str, Any]) -> None:
+        """`options` are the arguments of `initiate_chat`."""
         self.live = live
         self.team = team
         self.role = role
@@ -43,12 +47,16 @@ class Chat:
         self._feed = ChatFeed(live, [live] if role == "guarded" else [], runs_code=bool(team.executors))
         self.approvals = self._feed.approvals
         self._reader = self._feed.readers[live]
-        self._max_turns = max_turns
-        self._count = 0
+        outer = ChatFrame.current()
+        self.journal: Journal = outer.chat.journal if outer and outer.live is live else Journal()
+        arguments = options if entry == "initiate_chat" else None
+        self.place = Place(live, team, arguments, self.journal) if role == "guarded" else None
+        self.message_count = 0
+        self._max_turns = turns if isinstance(turns := options.get("max_turns"), int) else None
         self._caller = team.ends[0].name
         self._ending: tuple[Status, Stop] | None = None
-        # A reply that has been made but not yet sent, and whether it is cut or canned. Some are never sent.
-        self._undelivered: tuple[Raw, bool, bool] | None = None
+        # A reply that has been made but not yet sent. Some are never sent.
+        self._undelivered: Heard | None = None
         self._calls_are_running = self._ended_by_itself = False
 
     @property
@@ -56,18 +64,41 @@ class Chat:
         return self._ending is not None
 
     @property
+    def has_a_reply(self) -> bool:
+        """Whether anything has followed the task, but for our own refusal of its calls."""
+        return self.message_count > 1 + bool(self.last and self.last.not_run)
+
+    @property
     def unanswered(self) -> tuple[Call, ...]:
         return self._reader.unanswered
 
-    def received(self, recipient: Agent, sender: Agent) -> None:
+    def received(self, recipient: Agent, sender: Agent, in_a_turn: bool) -> None:
         """AutoGen has stored a message from `sender`. In a group, the manager gets each one exactly once."""
         manager = self.team.manager
-        if self.team.links(recipient, sender) and (manager is None or recipient is manager or not self._count):
+        if self.team.links(recipient, sender) and (manager is None or recipient is manager or not self.message_count):
             history = recipient.chat_messages[sender]
-            if not self._count:
+            if not self.message_count:
                 self._go_on_from(history[:-1], recipient, sender)
             self.latest_sender = sender
+            was_judged = self.live.verdict is None
             self.observe(as_spoken(history[-1], sender.name))
+            if self.place and self.last:
+                if self.last.not_run and self.live.verdict:
+                    self.journal.turn_is_void = True
+                self.place.delivered(sender, recipient, in_a_turn, was_judged)
+
+    def take_up(self, heard: Sequence[Heard], count: int, was_judged: bool) -> None:
+        """Go on from a checkpoint's transcript. The policies see its last message only if they have not before."""
+        is_news = count == 1 or not was_judged
+        for each in heard[: len(heard) - is_news]:
+            self._record(each)
+            self._caller = each.raw.get("name", self._caller) if asks_to_run(each.raw) else self._caller
+        if count > 1:
+            self.live.resume()
+        self.last, self.message_count = self.live.last, count - is_news
+        if is_news:
+            self.replied(heard[-1])
+            self.catch_up()
 
     def begin_with(self, messages: Sequence[Mapping[str, Any]], agent: Agent, sender: Agent | None) -> None:
         """Catch up with the messages for which an agent has been asked, directly, for a reply."""
@@ -95,8 +126,8 @@ class Chat:
         mended = (call if call.is_code else replace(call, arguments=internals.mended(call.arguments)) for call in calls)
         return by(self._caller, mended)
 
-    def replied(self, spoken: Raw, was_cut: bool, canned: bool) -> None:
-        self._undelivered = (spoken, was_cut, canned)
+    def replied(self, reply: Heard) -> None:
+        self._undelivered = reply
 
     def calls_are_running(self, running: bool) -> None:
         self._calls_are_running = running
@@ -105,25 +136,32 @@ class Chat:
         """AutoGen is about to end the chat by itself. The first cause stands, until another message comes."""
         self._ending = self._ending or (status, stop)
 
-    def observe(self, raw: Raw) -> None:
-        traits = self._undelivered[1:] if self._undelivered else ()
+    def observe(self, raw: Mapping[str, Any]) -> None:
+        made = self._undelivered or Heard({})
         self._undelivered = self._ending = None
         self._calls_are_running = False
-        self._count += 1
+        self.message_count += 1
         if self.role != "selection":
-            self.last = self._feed.observe(raw, *traits)
+            raw = {**raw, "typed": True} if made.raw.get("typed") else raw
+            self.last = self._feed.observe(raw, made.is_cut, made.is_canned)
+            if self.place:
+                self.place.heard.append(Heard(self.last.raw, made.is_cut, made.is_canned))
             self._caller = self.last.speaker if self.last.calls or not self.unanswered else self._caller
 
     def catch_up(self) -> None:
         if self._undelivered is not None:
-            self.observe(self._undelivered[0])
+            self.observe(self._undelivered.raw)
 
     def conclude(self) -> None:
         """The chat is over: fix the reason, and leave the histories valid for the summary. Safe to repeat."""
-        if self.role == "guarded" and self.live.phase is Phase.RUNNING:
+        if self.place and self.live.phase is Phase.RUNNING:
+            if self.entry == "generate_reply" and self._undelivered:
+                self.catch_up()
+                self.will_end("ended", REPLIED)
             self.catch_up()
             self._ended_by_itself = self.live.end_chat(self._natural_ending, _PLANNED)
             self.tidy()
+            self.place.keep()
         elif self.role == "nested":
             self.tidy()
 
@@ -145,17 +183,16 @@ class Chat:
             return self._ending
         if self.team.manager:
             limit = internals.running_groupchat(self.team.manager).max_round
-            if self._count < limit:
+            if self.message_count < limit:
                 return "ended", OWN_SELECTOR
-            return "fuse", Stop("max_round", f"the GroupChat reached max_round={limit}", {"limit": limit})
+            return "fuse", stop_for("max_round", {"limit": limit})
         if self._max_turns is None:
             return "ended", NO_REPLY
-        if self._count >= 2 * self._max_turns:
-            sentence = f"initiate_chat reached max_turns={self._max_turns}"
-            return "fuse", Stop("autogen_max_turns", sentence, {"limit": self._max_turns})
+        if self.message_count >= 2 * self._max_turns:
+            return "fuse", stop_for("autogen_max_turns", {"limit": self._max_turns})
         # AG2 checks the reply cap between turns, without asking for a reply.
         initiator, recipient = self.team.ends
-        return "fuse", reply_cap(recipient.name, internals.auto_replies(recipient, initiator)[1])
+        return reply_cap(recipient.name, internals.auto_replies(recipient, initiator)[1])
 
     def tidy(self) -> None:
         """Answer the calls that the chat ended on, so that it can be summed up, or go on, without a 400."""
@@ -188,7 +225,12 @@ class Chat:
             manager = self.team.manager
             earlier = internals.groupchat_of(manager).messages if manager else None
             for raw in with_speakers(history, owner.name, peer.name) if earlier is None else earlier:
-                self.live.record(raw)
+                self._record(Heard(raw, is_canned=internals.is_canned(raw, self.team.named(raw.get("name")))))
+
+    def _record(self, heard: Heard) -> None:
+        self.live.record(heard.raw, heard.is_canned)
+        if self.place:
+            self.place.heard.append(heard)
 
 
 class ClassicFrame(Frame):
@@ -202,6 +244,6 @@ class ChatFrame(ClassicFrame):
     chat: Chat
 
 
-def reply_cap(agent: str, limit: int) -> Stop:
-    sentence = f"{agent} reached its max_consecutive_auto_reply of {counted(limit, 'message')}"
-    return Stop("reply_cap", sentence, {"limit": limit, "agent": agent})
+def reply_cap(agent: str, limit: int) -> tuple[Status, Stop]:
+    """A cap of 0 is how a program asks one question, so it is no fuse."""
+    return ("fuse", stop_for("reply_cap", {"limit": limit, "agent": agent})) if limit else ("ended", REPLIED)

@@ -13,9 +13,14 @@ from ..core.policy import Policy
 from ..core.settings import as_name
 from ..meter.prices import Prices
 from ..runtime.base import BaseGuard
+from ..runtime.checkpoint import Checkpoint
 from ..runtime.job import Job
 from . import instrument, seams, wiring
 from .internals import Agent
+from .place import HOST
+from .resume import Resumption
+
+Answers = Mapping[str, bool | str]
 
 
 class Guard(BaseGuard):
@@ -67,6 +72,21 @@ class Guard(BaseGuard):
         """Guard a manager's group, or the chats that these agents all take part in. Their own endings still apply."""
         self._wire(wiring.attach, wiring.checked_agents("attach", agents))
         return self
+
+    def resume(self, checkpoint: Mapping[str, Any], *team: Any, approve: Answers | None = None, **options: Any) -> Any:
+        """Go on from `outcome.checkpoint()` as if the chat had never stopped, and return its `ChatResult`.
+
+        `team` is a manager, the two agents of a pair, or an AG2 pattern, built as before. `approve` answers the
+        pending calls by id: True, False, or the text of a refusal. `options` replace the saved `max_turns`, `silent`,
+        `summary_method` and `summary_args`, or give a `cache`.
+        """
+        return Resumption(self, self.attach, Checkpoint.read(checkpoint, HOST, approve), team, options).run()
+
+    async def a_resume(
+        self, checkpoint: Mapping[str, Any], *team: Any, approve: Answers | None = None, **options: Any
+    ) -> Any:
+        """`resume`, for an async chat."""
+        return await Resumption(self, self.attach, Checkpoint.read(checkpoint, HOST, approve), team, options).a_run()
 
     def job(self) -> Job:
         """A block in which every chat is guarded, and `Budget`, `Timeout(seconds)` and `stop` cover them all."""

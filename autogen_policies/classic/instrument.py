@@ -8,21 +8,26 @@ from __future__ import annotations
 import functools
 import inspect
 import warnings
-from collections.abc import Awaitable, Callable, Iterator
+from collections.abc import Awaitable, Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from types import MethodType
 from typing import Any
 
 from ..runtime import background, patching, threads
-from ..runtime.frame import Entered, guard_here
+from ..runtime.checkpoint import Checkpoint
+from ..runtime.frame import Entered, current_scope
 from ..runtime.patching import ClassPatch, Method, Patched
 from ..runtime.scope import Halt
 from . import ambient, internals, releases, seams, wiring
 from .chat import Chat, ChatFrame, Entry
 from .internals import Agent
 from .refusals import Messages
+from .resume import Resumption
 from .runner import ChatRunner, refuse
 from .turn import ClassicTurn
+
+_OPTIONS = ("clear_history", "silent", "cache", "max_turns", "summary_method", "summary_args")
+"""The arguments of `initiate_chat` after its recipient, in their order."""
 
 
 def install() -> None:
@@ -51,12 +56,13 @@ def _patches() -> dict[str, ClassPatch]:
     internals.require(autogen.ConversableAgent, *wrappers)
     internals.require(autogen.OpenAIWrapper, "create")
     releases.warn_if_doubtful(autogen)
-    return {"create": ClassPatch(autogen.OpenAIWrapper, "create", ambient.create)} | {
-        name: ClassPatch(
-            autogen.ConversableAgent, name, around, _AtEntry if name.endswith(("send", "receive")) else None
-        )
-        for name, around in wrappers.items()
-    }
+    patches = {"create": ClassPatch(autogen.OpenAIWrapper, "create", ambient.create)}
+    for name, around in wrappers.items():
+        descriptor = _AtEntry if name.endswith(("send", "receive")) else None
+        patches[name] = ClassPatch(autogen.ConversableAgent, name, around, descriptor)
+    if event := internals.termination_event():
+        patches["termination_event"] = ClassPatch(event, "__init__", _with_our_reason)
+    return patches
 
 
 class _AtEntry:
@@ -73,7 +79,7 @@ class _AtEntry:
     def __get__(self, agent: Agent | None, owner: type | None = None) -> Method:
         if agent is None:
             return self.__wrapped__
-        may_begin = ChatFrame.current() is None and (wiring.is_wired(agent) or guard_here())
+        may_begin = ChatFrame.current() is None and (wiring.is_wired(agent) or current_scope())
         return MethodType(self.__wrapped__ if may_begin else self._stock, agent)
 
 
@@ -90,22 +96,30 @@ def _openers(name: str, runner_for: Callable[..., ChatRunner | None]) -> dict[st
 
 
 def _for_initiate_chat(agent: Agent, /, recipient: Agent, *args: Any, **kwargs: Any) -> ChatRunner | None:
-    turns = args[3] if len(args) > 3 else kwargs.get("max_turns")
-    return _runner(agent, recipient, "initiate_chat", turns if isinstance(turns, int) else None)
+    if isinstance(resumption := kwargs.get("message"), Resumption):
+        return _runner(agent, recipient, "initiate_chat", resumption.options, resumes=resumption.checkpoint)
+    return _runner(agent, recipient, "initiate_chat", dict(zip(_OPTIONS, args, strict=False), **kwargs))
 
 
 def _for_send(sender: Agent, recipient: Agent, request_reply: object = None, *_: Any, **__: Any) -> ChatRunner | None:
     """A message that asks for no reply only fills a history, and is no run."""
     is_automatic = request_reply is None
     asks = getattr(recipient, "reply_at_receive", {}).get(sender, False) if is_automatic else request_reply
-    return _runner(sender, recipient, "send", is_whole=is_automatic) if asks and ChatFrame.current() is None else None
+    return (
+        _runner(sender, recipient, "send", {}, is_whole=is_automatic) if asks and ChatFrame.current() is None else None
+    )
 
 
 def _runner(
-    first: Agent | None, second: Agent, entry: Entry, max_turns: int | None = None, is_whole: bool = False
+    first: Agent | None,
+    second: Agent,
+    entry: Entry,
+    options: Mapping[str, Any],
+    is_whole: bool = False,
+    resumes: Checkpoint | None = None,
 ) -> ChatRunner | None:
     """`is_whole` says that the call lasts as long as its chat does, where others may be one turn of it."""
-    runner = ChatRunner.between(first, second, entry, max_turns)
+    runner = ChatRunner.between(first, second, entry, options, resumes)
     restored = patching.restore() if runner and runner.chat.role == "guarded" else set()
     if runner and entry != "initiate_chat" and restored & {"initiate_chat", "a_initiate_chat"}:
         if not is_whole:
@@ -188,12 +202,13 @@ def _place_turn(
 
     def turn_in(chat: Chat) -> ClassicTurn:
         is_stock = _is_stock(agent, "a_generate_reply" if is_async else "generate_reply")
-        return ClassicTurn(chat, agent, sender, is_async, wiring.first_seam(agent, chat.live) if is_stock else None)
+        seam = wiring.first_seam(agent, chat.live)
+        return ClassicTurn(chat, agent, sender, is_async=is_async, is_stock=is_stock, seam=seam)
 
     is_inner_manager = frame is not None and internals.is_manager(agent) and agent is not frame.chat.team.manager
     if frame and frame.chat.team.links(agent, sender) and (outer is None or outer.manages) and not is_inner_manager:
         return None, functools.partial(turn_in, frame.chat)
-    runner = _runner(sender, agent, "generate_reply")
+    runner = _runner(sender, agent, "generate_reply", {})
     if runner is None:
         return None, None
 
@@ -223,7 +238,7 @@ async def _a_generate_oai_reply(original: Method, agent: Agent, /, *args: Any, *
 def _received(original: Method, agent: Agent, /, message: Any, sender: Agent, *args: Any, **kwargs: Any) -> Any:
     result = original(agent, message, sender, *args, **kwargs)
     if frame := ChatFrame.current():
-        frame.chat.received(agent, sender)
+        frame.chat.received(agent, sender, in_a_turn=isinstance(frame, ClassicTurn))
     return result
 
 
@@ -231,13 +246,28 @@ def _summarize(original: Method, agent: Agent, /, *args: Any, **kwargs: Any) -> 
     frame = ChatFrame.current()
     if frame is None:
         return original(agent, *args, **kwargs)
-    if not isinstance(frame, ClassicTurn):
-        frame.chat.conclude()
+    chat, is_its_end = frame.chat, not isinstance(frame, ClassicTurn)
+    if is_its_end:
+        was_stopped = frame.live.halted()
+        chat.conclude()
+        if was_stopped and not chat.has_a_reply:
+            return ""  # AutoGen would give the task as its own summary.
     # AutoGen asks the recipient's model, if it has one.
-    recipient = frame.chat.team.ends[-1]
+    recipient = chat.team.ends[-1]
     payer = recipient if getattr(recipient, "client", None) else agent
     try:
-        with Entered(ChatFrame(live=frame.live, payer=payer.name, outer=frame, chat=frame.chat)):
-            return original(agent, *args, **kwargs)
+        with Entered(ChatFrame(live=frame.live, payer=payer.name, outer=frame, chat=chat)):
+            summary = original(agent, *args, **kwargs)
     except Halt:
         return ""
+    if is_its_end and chat.place:
+        chat.place.summed_up(summary)
+    return summary
+
+
+def _with_our_reason(original: Method, event: object, /, *args: Any, **fields: Any) -> None:
+    """AG2's termination event names the seam through which a run was stopped, not the cause."""
+    frame = ChatFrame.current()
+    if frame and frame.live.verdict and frame.chat.role != "selection" and "termination_reason" in fields:
+        fields["termination_reason"] = str(frame.live.verdict.reason)
+    original(event, *args, **fields)

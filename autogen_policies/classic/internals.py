@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping
+import inspect
+import sys
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import cache
 from typing import Any
 
@@ -108,6 +110,18 @@ def code_runner(agent: Agent) -> object:
     return getattr(agent, "_code_executor", None) or agent
 
 
+def has_only_stock_replies(agent: Agent) -> bool:
+    """Whether all its reply functions are `ConversableAgent`'s or ours, so that code can only reach `code_runner`."""
+    homes = (autogen().ConversableAgent.__module__, f"{__package__}.seams")
+    return all(getattr(entry["reply_func"], "__module__", None) in homes for entry in reply_entries(agent))
+
+
+def reply_counts(agent: Agent) -> dict[Agent, int]:
+    """How many replies in a row the agent has made to each sender."""
+    counts: dict[Agent, int] = agent._consecutive_auto_reply_counter
+    return counts
+
+
 def auto_replies(agent: Agent, sender: Agent) -> tuple[int, int]:
     """How many replies in a row the agent has made to `sender`, and its cap on them."""
     return agent._consecutive_auto_reply_counter[sender], agent._max_consecutive_auto_reply_dict[sender]
@@ -118,8 +132,17 @@ def mended(arguments: str) -> str:
     return str(autogen().ConversableAgent._format_json_str(arguments))
 
 
-def canned_reply(agent: Agent) -> object:
-    return getattr(agent, "_default_auto_reply", None)
+def is_canned(reply: object, agent: Agent | None) -> bool:
+    """Whether this is the agent's `default_auto_reply`."""
+    fixed = getattr(agent, "_default_auto_reply", None)
+    texts = [each.get("content") if isinstance(each, Mapping) else each for each in (reply, fixed)]
+    is_plain = not isinstance(reply, Mapping) or not (reply.get("tool_calls") or reply.get("function_call"))
+    return fixed is not None and is_plain and texts[0] == texts[1]
+
+
+def human_input(agent: Agent) -> list[str]:
+    typed: list[str] = agent._human_input
+    return typed
 
 
 def no_eligible_speaker() -> type[Exception]:
@@ -132,6 +155,31 @@ def stream_of_events() -> object:
     """The queue through which AG2's `run()` reports this chat, if it was started that way."""
     stream = autogen().io.IOStream.get_default()
     return stream if hasattr(stream, "input_stream") else None
+
+
+def termination_event() -> type | None:
+    """AG2's."""
+    events = sys.modules.get("autogen.events.agent_events")
+    return getattr(events, "TerminationEvent", None)
+
+
+def next_targets(manager: Agent) -> list[tuple[Agent, str]]:
+    """Where an AG2 pattern keeps the hand-off that its next selection will follow: each owner and attribute."""
+    executors = [agent for agent in groupchat_of(manager).agents if hasattr(agent, "_group_next_target")]
+    return [(executors[0], "_group_next_target"), (manager, "_next_target_force")] if executors else []
+
+
+def pass_initial_agent(transition: Any) -> None:
+    """Tell a pattern's selection function that the chat is past its first turn."""
+    if getattr(transition, "__name__", None) == "group_transition":
+        inspect.getclosurevars(transition).nonlocals["state"]["use_initial_agent"] = False
+
+
+def has_safeguards(agent: Agent) -> bool:
+    """Whether AG2's `apply_safeguard_policy` has been applied to this agent, or to the group that it manages."""
+    hooks = getattr(agent, "hook_lists", {})
+    between = is_manager(agent) and getattr(groupchat_of(agent), "_inter_agent_guardrails", None)
+    return bool(between) or any(hooks[name] for name in hooks if name.startswith("safeguard_"))
 
 
 def system_messages(agent: Agent) -> list[dict[str, Any]]:
@@ -147,8 +195,15 @@ def count_usage(wrapper: Any, usage: Mapping[str, Any] | None) -> None:
     wrapper._update_usage(actual_usage=usage, total_usage=usage and dict(usage))
 
 
-def nested_agents(agent: Agent) -> Iterator[Agent]:
-    """The agents that this one is known to start chats with."""
+def reachable(agents: Iterable[Agent]) -> list[Agent]:
+    """These agents, and all that they are known to start chats with."""
+    found = list(dict.fromkeys(agents))
+    for agent in found:
+        found += [inner for inner in dict.fromkeys(_nested_agents(agent)) if inner not in found]
+    return found
+
+
+def _nested_agents(agent: Agent) -> Iterator[Agent]:
     for entry in reply_entries(agent):
         for argument in _bound_arguments(entry["reply_func"]):
             for chat in argument if isinstance(argument, list) else ():

@@ -28,7 +28,7 @@ def check(chat: Chat) -> None:
             raise WiringError(f"wrap_up={last!r} names an agent with no model; name one that has an llm_config")
     # Under a deadline too: it loads the prices and the tokenizer before the clock starts.
     if live.limits.time or live.limits.is_metered:
-        for agent in _reachable(team.agents):
+        for agent in internals.reachable(team.agents):
             _check_models(live, agent)
 
 
@@ -75,11 +75,4 @@ def tools_of(agent: Agent) -> Iterator[str]:
 
 
 def seen_by(policy: object, agents: list[Agent]) -> list[Agent]:
-    return _reachable(agents) if getattr(policy, "sees_nested_chats", False) else agents
-
-
-def _reachable(agents: Iterable[Agent]) -> list[Agent]:
-    found = list(dict.fromkeys(agents))
-    for agent in found:
-        found += [inner for inner in dict.fromkeys(internals.nested_agents(agent)) if inner not in found]
-    return found
+    return internals.reachable(agents) if getattr(policy, "sees_nested_chats", False) else agents

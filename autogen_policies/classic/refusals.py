@@ -22,7 +22,8 @@ def answer_to(calls: Sequence[Call], text: str) -> Raw:
 def answers(refused: Sequence[tuple[Call, str]]) -> Raw:
     (first, text), *others = refused
     if first.is_code:
-        return {"role": "user", "content": text}
+        texts = "\n".join(dict.fromkeys(text for _, text in refused))
+        return {"role": "user", "content": f"exitcode: 1 (execution failed)\nCode output: {texts}"}
     if first.id is None and not others:
         return {"role": "function", "name": first.name, "content": text}
     return _results([_response(call, text) for call, text in refused])

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Awaitable, Callable, Iterator
+from collections.abc import Awaitable, Callable, Iterator, Mapping
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from functools import partial
 from typing import Any, NoReturn
@@ -11,6 +11,7 @@ from ..core.errors import WiringError
 from ..runtime import background
 from ..runtime.base import BaseGuard
 from ..runtime.chat_run import ChatRun
+from ..runtime.checkpoint import Checkpoint
 from ..runtime.deadline import a_refresh, refresh
 from ..runtime.frame import Entered, Frame, current_scope, guard_here
 from ..runtime.patching import Patched
@@ -33,22 +34,27 @@ class ChatRunner:
         self._wrap_up: WrapUp | None = None
 
     @classmethod
-    def between(cls, first: Agent | None, second: Agent, entry: Entry, turns: int | None = None) -> ChatRunner | None:
-        """None when the chat has no guard and is inside no run."""
-        frame, team = ChatFrame.current(), Team(first, second)
+    def between(
+        cls, first: Agent | None, second: Agent, entry: Entry, options: Mapping[str, Any], resumes: Checkpoint | None
+    ) -> ChatRunner | None:
+        """None when the chat has no guard and is inside no run. The run around it may be an AgentChat team's."""
+        frame, team = Frame.current(), Team(first, second)
         guards = [guard for guard in wiring.guards_of(team) if not (frame and frame.live.serves(guard))]
         if len(guards) > 1:
             both = f"{guards[0]!r} and {guards[1]!r}"
             refuse(guards, WiringError(f"this chat has two guards, {both}; join the policies with |"))
         if guard := guards[0] if guards else None if frame else guard_here():
-            return cls(
-                Chat(ChatRun(guard, current_scope(), runs_code=bool(team.executors)), team, "guarded", entry, turns)
-            )
+            live = ChatRun(guard, current_scope(), runs_code=bool(team.executors), resumes=resumes)
+            return cls(Chat(live, team, "guarded", entry, options))
         if frame is None:
             return None
         # The only chats that a manager holds in its own turn are those that choose the next speaker.
-        selects = isinstance(frame, ClassicTurn) and frame.manages
-        return cls(Chat(frame.live, team, "selection" if selects else "nested", entry, turns))
+        if isinstance(frame, ClassicTurn) and frame.manages:
+            return cls(Chat(frame.live, team, "selection", entry, options))
+        if not options.get("clear_history", True):
+            for place in filter(None, (outer.chat.place for outer in frame.outwards(ChatFrame))):
+                place.include(team.sides())
+        return cls(Chat(frame.live, team, "nested", entry, options))
 
     def run(self, body: Callable[[], Any], patches: AbstractContextManager[None]) -> Any:
         live, is_run = self.chat.live, self.chat.role == "guarded"
@@ -94,14 +100,21 @@ class ChatRunner:
                         stack.enter_context(Patched(agent, internals.PREDICATE, beside_own_predicate))
             elif chat.role == "nested":
                 preflight.note_names(chat)
+            if host := Frame.current():
+                host.hosts_a_chat = True
             try:
-                with Entered(ChatFrame(live=live, payer=team.ends[0].name, outer=Frame.current(), chat=chat)):
+                with Entered(ChatFrame(live=live, payer=team.ends[0].name, outer=host, chat=chat)):
                     yield
             except BaseException as error:
                 if chat.role == "guarded":
                     live.fail(error)
                 chat.tidy()
+                if chat.place:
+                    chat.place.keep()
                 raise
+            finally:
+                if host:
+                    host.hosts_a_chat = host.live.verdict is not None
 
     @contextmanager
     def _to_its_end(self) -> Iterator[None]:

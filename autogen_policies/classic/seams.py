@@ -45,10 +45,9 @@ def _must_stop(turn: ChatFrame, message: Mapping[str, Any]) -> bool:
         return False
     if turn.is_async:
         # An async manager asks before it passes the message on, so True alone would lose the last message.
-        groupchat = internals.running_groupchat(turn.agent)
-        if isinstance(groupchat.speaker_selection_method, Selector):
+        if selector_of(turn.agent):
             return False
-        for agent in groupchat.agents:
+        for agent in internals.running_groupchat(turn.agent).agents:
             if agent is not (chat.latest_sender or turn.sender):
                 turn.agent.send(message, agent, request_reply=False, silent=True)
     return True
@@ -73,7 +72,10 @@ class Selector:
             )
         chat = frame.chat
         chat.catch_up()
-        if chat.live.halted():
+        if chat.place and (chosen := chat.place.chosen_before_the_stop()):
+            return chosen
+        # AutoGen counts the rounds of a resumed chat from 0.
+        if chat.live.halted() or (chat.place and chat.place.rounds >= groupchat.max_round):
             return None
         if (choice := self._choose(last_speaker, groupchat, chat)) is None:
             chat.will_end("ended", OWN_SELECTOR)
@@ -135,7 +137,17 @@ class AttachedPredicate:
 def beside_own_predicate(predicate: Callable[..., object], agent: Agent, message: Mapping[str, Any]) -> object:
     """Around a predicate of the user's, in a chat that is guarded through some other seam."""
     own, frame = predicate(message), ChatFrame.current()
-    return _either(frame, message, own) if own and frame else own
+    if own and frame:
+        return _either(frame, message, own)
+    # A manager with no seam of ours must stop too, or it would choose a speaker for a chat that is over.
+    if isinstance(frame, ClassicTurn) and frame.manages and frame.agent is agent and not selector_of(agent):
+        return _must_stop(frame, message)
+    return own
+
+
+def selector_of(manager: Agent) -> Selector | None:
+    method = internals.running_groupchat(manager).speaker_selection_method
+    return method if isinstance(method, Selector) else None
 
 
 def _either(frame: ChatFrame, message: Mapping[str, Any], own: object) -> object:

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from ..core.code import code_calls
-from ..core.message import Call
+from ..core.message import CODE, Call
 from ..core.reader import tool_calls
 from ..core.text import text_of
 from . import internals
@@ -41,6 +41,10 @@ class Team:
     def peer_of(self, agent: Agent) -> Agent | None:
         return self.manager or next((other for other in self.ends if other is not agent), None)
 
+    def can_run(self, tool: str) -> bool:
+        has_it = any(tool in getattr(agent, "function_map", ()) for agent in self.agents)
+        return has_it or (tool == CODE and bool(self.executors))
+
     def executor_for(self, calls: Sequence[Call], caller: str) -> str:
         """The name of the agent that would have answered these calls."""
         others = [agent for agent in self.agents if agent.name != caller and agent is not self.manager]
@@ -57,6 +61,12 @@ class Team:
             if not only_after_calls or (history and tool_calls(history[-1])):
                 kept = {key: message[key] for key in _HISTORY_KEYS if message.get(key) is not None}
                 history.append({"content": None, **kept, "role": fixed_role(message) or role_for(message.get("name"))})
+
+    def sides(self) -> list[tuple[Agent, Agent]]:
+        """Each agent that keeps a history of this chat, with the peer that it files it under."""
+        hub = self.manager or self.ends[-1]
+        both = (side for agent in self.agents if agent is not hub for side in ((agent, hub), (hub, agent)))
+        return [(owner, peer) for owner, peer in both if internals.is_agent(owner)]
 
     def clear(self) -> None:
         for history, _ in self._histories():

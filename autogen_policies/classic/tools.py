@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 import inspect
 from collections.abc import Awaitable, Callable, Coroutine, Iterable, Iterator, Mapping
+from contextlib import suppress
 from functools import partial
 from types import SimpleNamespace
 from typing import Any, TypeVar
@@ -14,29 +15,31 @@ from ..core.reader import tool_calls
 from ..runtime import background
 from ..runtime.chat_run import ChatRun
 from ..runtime.deadline import Deadline, interrupts_tools, waits_for_tools
-from ..runtime.frame import Entered
+from ..runtime.frame import Entered, Frame
 from ..runtime.scope import Halt
 from . import internals
 from .chat import ChatFrame
 from .internals import Agent
+from .journal import ToolResult, Work
 
 T = TypeVar("T")
-ToolResult = tuple[bool, dict[str, Any]]
 
 
 def execute(original: Callable[..., ToolResult], agent: Agent, func_call: Any, *args: Any, **kwargs: Any) -> ToolResult:
-    frame, work = ChatFrame.current(), partial(original, func_call, *args, **kwargs)
+    frame, run = ChatFrame.current(), partial(original, func_call, *args, **kwargs)
     if frame is None:
-        return work()
-    if frame.live.halted():
-        return _result(func_call, frame.live.why_no_result(has_begun=False))
-    if frame.chat.approvals and (refusal := frame.chat.approvals.take(_as_call(frame, func_call))):
+        return run()
+    live, chat, calls = frame.live, frame.chat, tool_calls({"function_call": func_call})
+    if live.halted():
+        return _result(func_call, live.why_no_result(has_begun=False))
+    if chat.approvals and (refusal := chat.approvals.take(chat.asked_by(calls)[0])):
         return _result(func_call, refusal)
-    try:
-        return _run(frame.live, work)
-    except Halt:
-        # A result, not an exception, so that the batch keeps the results that it already has.
-        return _result(func_call, frame.live.why_no_result(has_begun=True))
+    if done := chat.journal.recall(calls):
+        return _result(func_call, done.content, done.succeeded)
+    # A result, not an exception, so that the batch keeps the results that it already has.
+    with suppress(Halt), chat.journal.doing(frame, calls) as work:
+        return work.returned(_run(live, run))
+    return _result(func_call, live.why_no_result(has_begun=True))
 
 
 def a_execute(
@@ -51,22 +54,47 @@ def execute_code(original: Callable[..., Any], runner: object, code_blocks: Any,
     frame = ChatFrame.current()
     if frame is None:
         return original(code_blocks, *args, **kwargs)
-    live = frame.live
-    if live.halted():
-        raise Halt
-    if not frame.chat.approvals:
-        return _run(live, partial(original, _Blocks(code_blocks, live), *args, **kwargs))
     # The older executor, which is the agent itself, takes (language, code) and returns (exit code, output).
-    is_agent, blocks, approvals = internals.is_agent(runner), list(code_blocks), frame.chat.approvals
-    calls = frame.chat.asked_by(Call(CODE, block[1] if is_agent else block.code, is_code=True) for block in blocks)
-    refusals = [approvals.take(call) for call in calls]
-    allowed = [block for block, refusal in zip(blocks, refusals, strict=True) if refusal is None]
-    result: Any = _run(live, partial(original, _Blocks(allowed, live), *args, **kwargs)) if allowed else None
-    if not any(refusals):
-        return result
-    exit_code, output = (1, "") if result is None else result if is_agent else (result.exit_code, result.output)
+    is_agent, given, journal = internals.is_agent(runner), list(code_blocks), frame.chat.journal
+    calls = [Call(CODE, block[1] if is_agent else block.code, is_code=True) for block in given]
+    refusals = _refusals_of_code(frame, calls)
+    left = [(block, call) for block, call, refusal in zip(given, calls, refusals, strict=True) if not refusal]
+    exit_code, output = int(bool(given) and not left), ""
+    while not exit_code and (done := journal.recall([call for _, call in left])):
+        exit_code, output, left = done.exit_code, output + done.content, left[len(done.calls) :]
+    if not exit_code and (left or not given):
+        blocks = _Blocks((block for block, _ in left), frame.live)
+        with journal.doing(frame, [call for _, call in left]) as work:
+            result = _run(frame.live, partial(original, blocks, *args, **kwargs))
+            work.exit_code, work.content = result if is_agent else (result.exit_code, result.output)
+            work.calls = work.calls[: blocks.cut_at]
+        if blocks.cut_at is not None:
+            raise Halt
+        if len(left) == len(given):
+            return result
+        exit_code, output = work.exit_code, output + work.content
     output = "\n".join(filter(None, [output, *refusals]))
     return (exit_code, output) if is_agent else SimpleNamespace(exit_code=exit_code, output=output)
+
+
+def run_code(original: Callable[..., Any], agent: Agent, code: str, *args: Any, **kwargs: Any) -> Any:
+    """For code that a reply function finds where a guard sees none. `execute_code` has checked its own blocks."""
+    frame, work = ChatFrame.current(), Frame.current()
+    if frame is not None and not (isinstance(work, Work) and work.calls[0].is_code):
+        [refusal] = _refusals_of_code(frame, [Call(CODE, code, is_code=True)])
+        if refusal:
+            return 1, refusal, None
+    return original(code, *args, **kwargs)
+
+
+def _refusals_of_code(frame: ChatFrame, calls: list[Call]) -> list[str | None]:
+    chat, live = frame.chat, frame.live
+    refusals = [chat.approvals.take(call) if chat.approvals else None for call in chat.asked_by(calls)]
+    if live.halted():
+        if live.bookmark.pending and (caller := Frame.current()):
+            caller.hosts_a_chat = True  # A tool that runs code must run again, for the approval to have any effect.
+        raise Halt
+    return refusals
 
 
 class _Blocks(list[Any]):
@@ -74,40 +102,46 @@ class _Blocks(list[Any]):
 
     def __init__(self, blocks: Iterable[Any], live: ChatRun) -> None:
         super().__init__(blocks)
+        self.cut_at: int | None = None
         self._live = live
 
     def __iter__(self) -> Iterator[Any]:
-        for block in super().__iter__():
-            if self._live.halted():
-                raise Halt
+        for position, block in enumerate(super().__iter__()):
+            if position and self._live.halted():
+                self.cut_at = position
+                return
             yield block
 
 
 async def _a_execute(
-    frame: ChatFrame, work: Callable[[], Coroutine[Any, Any, ToolResult]], agent: Agent, func_call: Any
+    frame: ChatFrame, run: Callable[[], Coroutine[Any, Any, ToolResult]], agent: Agent, func_call: Any
 ) -> ToolResult:
-    live = frame.live
+    live, chat, calls = frame.live, frame.chat, tool_calls({"function_call": func_call})
     is_async = inspect.iscoroutinefunction(agent.function_map.get(func_call.get("name")))
     with Entered(frame):
-        if frame.chat.approvals and (refusal := await frame.chat.approvals.a_take(_as_call(frame, func_call))):
+        if chat.approvals and (refusal := await chat.approvals.a_take(chat.asked_by(calls)[0])):
             return _result(func_call, refusal)
         if is_async or not interrupts_tools(live):
-            return await _a_run(live, work, func_call, abandon=is_async and not waits_for_tools(live))
+            return await _a_run(frame, run, func_call, abandon=is_async and not waits_for_tools(live))
         # On the loop, plain tools run one after another. They must on threads too.
-        async with frame.chat.tool_order:
-            return await _a_run(live, partial(background.off_loop, lambda: asyncio.run(work())), func_call, True)
+        async with chat.tool_order:
+            return await _a_run(frame, partial(background.off_loop, lambda: asyncio.run(run())), func_call, True)
 
 
-async def _a_run(live: ChatRun, work: Callable[[], Awaitable[ToolResult]], func_call: Any, abandon: bool) -> ToolResult:
+async def _a_run(
+    frame: ChatFrame, run: Callable[[], Awaitable[ToolResult]], func_call: Any, abandon: bool
+) -> ToolResult:
+    live, journal, calls = frame.live, frame.chat.journal, tool_calls({"function_call": func_call})
     if live.halted():
         return _result(func_call, live.why_no_result(has_begun=False))
+    if done := journal.recall(calls):
+        return _result(func_call, done.content, done.succeeded)
     deadline = Deadline(live, "tool")
-    try:
-        result = await (deadline.wait_for(work()) if abandon else work())
-    except Halt:
-        return _result(func_call, live.why_no_result(has_begun=True))
-    deadline.overran()
-    return result
+    with suppress(Halt), journal.doing(frame, calls) as work:
+        result = await (deadline.wait_for(run()) if abandon else run())
+        deadline.overran()
+        return work.returned(result)
+    return _result(func_call, live.why_no_result(has_begun=True))
 
 
 def _run(live: ChatRun, work: Callable[[], T]) -> T:
@@ -117,9 +151,5 @@ def _run(live: ChatRun, work: Callable[[], T]) -> T:
     return result
 
 
-def _as_call(frame: ChatFrame, func_call: Mapping[str, Any]) -> Call:
-    return frame.chat.asked_by(tool_calls({"function_call": func_call}))[0]
-
-
-def _result(func_call: Mapping[str, Any], text: str) -> ToolResult:
-    return False, {"name": func_call.get("name", ""), "role": "function", "content": text}
+def _result(func_call: Mapping[str, Any], content: object, succeeded: bool = False) -> ToolResult:
+    return succeeded, {"name": func_call.get("name", ""), "role": "function", "content": content}

@@ -6,9 +6,10 @@ from collections.abc import Awaitable, Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from typing import Any, Literal
 
+from ..core.code import code_calls
 from ..core.message import Call
 from ..core.reader import tool_calls
-from ..core.stop import Stop
+from ..core.sentences import stop_for
 from ..core.text import text_of
 from ..runtime.approvals import Answer
 from ..runtime.chat_run import Phase
@@ -18,19 +19,24 @@ from ..runtime.scope import Halt
 from . import internals, tools
 from .chat import NO_REPLY, Chat, ChatFrame, reply_cap
 from .internals import Agent
+from .place import Heard
 from .refusals import Messages, answers, defused, merged, without_calls
 from .team import as_spoken, asks_to_run
 
 Seam = Literal["hook", "predicate"]
 
 _TELLING_LENGTH = 24
-_HUMAN_EXIT = Stop("human_exit", "a person typed exit")
 
 
 class ClassicTurn(ChatFrame):
-    """The frame of one `generate_reply`. `seam` is the guard's seam that AutoGen will reach first in it, if any."""
+    """The frame of one `generate_reply`.
 
-    def __init__(self, chat: Chat, agent: Agent, sender: Agent | None, is_async: bool, seam: Seam | None) -> None:
+    `is_stock` says that no subclass overrides that method. `seam` is the guard's seam that AutoGen's own reaches first.
+    """
+
+    def __init__(
+        self, chat: Chat, agent: Agent, sender: Agent | None, *, is_async: bool, is_stock: bool, seam: Seam | None
+    ) -> None:
         super().__init__(live=chat.live, payer=agent.name, outer=Frame.current(), chat=chat)
         self.agent = agent
         self.sender = sender
@@ -38,10 +44,11 @@ class ClassicTurn(ChatFrame):
         self.manages = agent is chat.team.manager
         self.is_asking_a_person = False
         self.stops_by_predicate = False
-        self._seam = seam
+        self.typed: str | None = None
+        self._is_stock = is_stock
+        self._seam = seam if is_stock else None
         self._reply: Any = None
         self._runs_calls = False
-        self._typed: str | None = None
         self._cut_texts: list[str] = []
         self._batch: list[Call] = []
         self._refused: list[tuple[Call, str]] = []
@@ -79,15 +86,19 @@ class ClassicTurn(ChatFrame):
         """As a reply function: answer refused calls before they run, and give no reply once the run must stop."""
         if (refusal := self.chat.refusal_by(self.agent)) is not None:
             return True, refusal
+        if self.chat.role == "selection":
+            return False, None  # A choice that was paid for is read to its end. A further model call raises `Halt`.
         if self.live.halted():
             return True, None
         if self._refused and len(self._refused) == len(self._batch):
-            return True, answers(self._refused)
+            return True, answers(self._refused) if self._count_as_auto_reply() else None
         self.chat.calls_are_running(self._runs_calls)
         return False, None
 
     def model_was_cut(self, texts: list[str]) -> None:
         self._cut_texts += texts
+        if self.live.bookmark.ran_out:
+            self.chat.journal.turn_is_void = True
 
     @contextmanager
     def _taken(self) -> Iterator[None]:
@@ -102,8 +113,11 @@ class ClassicTurn(ChatFrame):
                 chat.calls_are_running(False)
             except Halt:
                 self._reply = None
-                if not self.live.halted():  # Only the closing calls are refused without a stop.
+                # Only the closing calls are refused without a stop. A selection that ended here would pick anyone.
+                if not self.live.halted() or chat.role == "selection":
                     raise
+                if self.manages:
+                    internals.give_back_caches(self.agent)
             except internals.no_eligible_speaker():
                 # Up to 0.2.35 an async manager, unlike a sync one, lets this out when no speaker is chosen.
                 if not self.manages or not (chat.role == "guarded" or chat.is_ending or self.live.halted()):
@@ -115,9 +129,12 @@ class ClassicTurn(ChatFrame):
     def _prepare(self, patches: ExitStack) -> None:
         chat, agent = self.chat, self.agent
         chat.catch_up()
-        if chat.role == "guarded":
+        if chat.place:
             self.is_asking_a_person = self.live.thinks_it_is_done and self.asks_people and not chat.is_ending
+            chat.place.turn_begins(agent)
             self.live.before_turn(agent.name)
+            if self.live.halted() and not self.is_asking_a_person:
+                chat.journal.turn_is_void = True
         calls = chat.unanswered
         self._runs_calls = bool(calls) and (not calls[0].is_code or agent in chat.team.executors)
         if self.asks_people:
@@ -128,16 +145,33 @@ class ClassicTurn(ChatFrame):
             patches.enter_context(Patched(agent, "a_execute_function", tools.a_execute))
         if agent in chat.team.executors:
             patches.enter_context(Patched(internals.code_runner(agent), "execute_code_blocks", tools.execute_code))
+        if chat.approvals:
+            patches.enter_context(Patched(agent, "run_code", tools.run_code))
 
     def _calls_to_approve(self) -> list[Call]:
-        chat = self.chat
-        is_due = chat.approvals and self._runs_calls and not self.live.halted() and not chat.refusal_by(self.agent)
-        return chat.asked_by(chat.unanswered) if is_due else []
+        chat, last = self.chat, self.chat.last
+        if not chat.approvals or self.live.halted() or chat.refusal_by(self.agent):
+            return []
+        if last and last.kind == "task" and last.speaker != self.agent.name and self.agent in chat.team.executors:
+            return chat.asked_by(chat.unanswered or code_calls(last.text))
+        return chat.asked_by(chat.unanswered) if self._runs_calls else []
 
     def _hear_answers(self, heard: list[Answer]) -> None:
-        """Refused code is answered by its executor, which alone knows how it splits a message into blocks."""
         self._batch = [call for call, _ in heard]
-        self._refused = [(call, text) for call, text in heard if text and not call.is_code]
+        self._refused = [(call, text) for call, text in heard if text]
+        if self._batch[0].is_code and 0 < len(self._refused) < len(self._batch):
+            # A message of code cannot be split as a batch of tools can. AutoGen's own executors run it block by
+            # block, each of which is checked. Any other kind is shown none of it.
+            is_checked = self._is_stock and internals.has_only_stock_replies(self.agent)
+            self._refused = [] if is_checked else [(call, self._refused[0][1]) for call in self._batch]
+
+    def _count_as_auto_reply(self) -> bool:
+        """A refusal comes before AutoGen's own count. False if `max_consecutive_auto_reply` allows no more."""
+        made, cap = self._auto_replies()
+        if self.asks_people or not internals.is_agent(self.agent):
+            return True
+        internals.reply_counts(self.agent)[self.sender] = made + 1 if made < cap else 0
+        return made < cap
 
     def _runnable(self, messages: Messages | None) -> Messages | None:
         """The history less what was refused, so that not even a reply function of the user's own can run it."""
@@ -161,7 +195,11 @@ class ClassicTurn(ChatFrame):
 
     def _conclude(self, was_running: bool, replies_before: tuple[int, int]) -> None:
         chat, live = self.chat, self.live
-        if self.is_asking_a_person and (self._reply is not None or self._typed == "exit"):
+        if chat.role == "selection":
+            return
+        if self.hosts_a_chat and live.verdict:
+            chat.journal.turn_is_void = True
+        if self.is_asking_a_person and (self._reply is not None or self.typed == "exit"):
             live.reopen()
         elif was_running and live.verdict and live.phase is Phase.RUNNING and not self._runs_calls:
             self._reply = None  # What a nested chat leaves behind when it is stopped is no reply.
@@ -172,15 +210,16 @@ class ClassicTurn(ChatFrame):
         # The calls of a lone nested reply are seen later, as the message that their executor is asked to answer.
         if chat.role == "guarded" or chat.entry != "generate_reply" or chat.team.manager or not asks_to_run(spoken):
             was_cut = any(_repeats(spoken, cut) for cut in self._cut_texts)
-            chat.replied(spoken, was_cut, canned=self._reply == internals.canned_reply(self.agent))
+            spoken |= {"typed": True} if self.typed and self.typed == spoken.get("content") else {}
+            chat.replied(Heard(spoken, was_cut, internals.is_canned(self._reply, self.agent)))
 
     def _note_ending(self, replies_before: tuple[int, int]) -> None:
         made, cap = replies_before
-        if self._typed == "exit" and self.chat.role == "guarded":
-            self.live.halt("stopped", _HUMAN_EXIT)
+        if self.typed == "exit" and self.chat.role == "guarded":
+            self.live.halt("stopped", stop_for("human_exit"))
         # AutoGen zeroes the count when it refuses to reply. Async 0.2 counts twice, so it gets there one early.
         elif made + self.is_async >= cap and self._auto_replies()[0] == 0:
-            self.chat.will_end("fuse", reply_cap(self.agent.name, cap))
+            self.chat.will_end(*reply_cap(self.agent.name, cap))
         self.chat.will_end("ended", NO_REPLY)
 
     def _auto_replies(self) -> tuple[int, int]:
@@ -192,16 +231,16 @@ def _ask_a_person(original: Callable[..., str], agent: Agent, *args: Any, **kwar
     if (turn := ClassicTurn.in_progress()) is None:
         return original(*args, **kwargs)
     with turn.live.stopwatch.paused():
-        turn._typed = original(*args, **kwargs)
-    return turn._typed
+        turn.typed = original(*args, **kwargs)
+    return turn.typed
 
 
 async def _a_ask_a_person(original: Callable[..., Awaitable[str]], agent: Agent, *args: Any, **kwargs: Any) -> str:
     if (turn := ClassicTurn.in_progress()) is None:
         return await original(*args, **kwargs)
     with turn.live.stopwatch.paused():
-        turn._typed = await original(*args, **kwargs)
-    return turn._typed
+        turn.typed = await original(*args, **kwargs)
+    return turn.typed
 
 
 def _repeats(spoken: Mapping[str, Any], cut: str) -> bool:

@@ -141,6 +141,7 @@ _SENTENCES: dict[str, str | Callable[[Details], str]] = {
     "own_predicate": "an is_termination_msg of the team's own ended the chat",
     "own_selector": "speaker selection chose no one",
     "own_condition": "the team stopped by itself",
+    "replied": "the reply that was asked for was given",
     "no_reply": "no further reply was given",
     "direct_call": "a model call outside any chat returned",
     "end_of_messages": "no policy fired",

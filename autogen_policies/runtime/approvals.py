@@ -4,21 +4,37 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 from ..core.context import Gate
 from ..core.errors import WiringError
 from ..core.message import Call
+from ..core.sentences import stop_for
 from ..core.stop import Stop
 from . import background
 from .chat_run import ChatRun
-from .checkpoint import identity
+from .checkpoint import Bookmark, identity
 from .deadline import Deadline
 
 _REFUSED = "Error: this call was not approved, so it did not run."
 
 Answer = tuple[Call, str | None]
+
+
+@dataclass(frozen=True)
+class _SavedCalls:
+    """The gate for calls that waited in a checkpoint, when the policy that goes on has none for them."""
+
+    bookmark: Bookmark
+    names: frozenset[str]
+    ask: None = None
+
+    def covers(self, call: Call) -> bool:
+        return call.name in self.names and identity(call) in map(identity, self.bookmark.saved_calls)
+
+    def needed(self, call: Call) -> Stop:
+        return stop_for("approval_needed", {"tool": call.name}, refuses=True)
 
 
 class Approvals:
@@ -42,6 +58,13 @@ class Approvals:
     def covers(self, call: Call) -> bool:
         return any(gate.covers(call) for _, gate in self._live.limits.gates)
 
+    def take_up_saved_calls(self) -> None:
+        """As a resumed run begins: end it before any model call, if a call still waits and nobody can be asked."""
+        live, calls = self._live, self._live.bookmark.saved_calls
+        if ungated := frozenset(call.name for call in calls if not self.covers(call)):
+            live.limits.gates.append((live, _SavedCalls(live.bookmark, ungated)))
+        self._halt_if_nobody_answers(calls)
+
     def ask_about(self, batch: Sequence[Call]) -> list[Answer]:
         self._halt_if_nobody_answers(batch)
         answers = [(call, self._ask(call)) for call in batch]
@@ -51,7 +74,7 @@ class Approvals:
     async def a_ask_about(self, batch: Sequence[Call]) -> list[Answer]:
         self._halt_if_nobody_answers(batch)
         answers = [(call, await self._a_ask(call)) for call in batch]
-        await self._a_halt_if_paused()
+        await self.a_halt_if_paused()
         return self._keep(answers)
 
     def take(self, call: Call) -> str | None:
@@ -61,7 +84,7 @@ class Approvals:
 
     async def a_take(self, call: Call) -> str | None:
         refusal = kept[1] if (kept := self._pop(call)) else await self._a_ask(call)
-        await self._a_halt_if_paused()
+        await self.a_halt_if_paused()
         return refusal or self._why_too_late()
 
     def _keep(self, answers: list[Answer]) -> list[Answer]:
@@ -126,7 +149,7 @@ class Approvals:
             if not self._live.halted() and (stop := limit.paused()):
                 scope.halt("stopped" if stop.code == "paused" else "fuse", stop)
 
-    async def _a_halt_if_paused(self) -> None:
+    async def a_halt_if_paused(self) -> None:
         if self._live.limits.shared:
             await background.off_loop(self._halt_if_paused)
 

@@ -250,6 +250,7 @@ class ChatRun(Scope):
     def reply_was_cut(self) -> None:
         """A budget has cut a reply short."""
         self._judge.rule_out_success()
+        self.bookmark.ran_out = True
 
     # Ways to fail.
 

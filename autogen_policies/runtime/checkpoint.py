@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import hashlib
 import json
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
 from typing import Any
@@ -83,9 +83,13 @@ class Bookmark:
 
     def __init__(self, run_id: str, saved: Checkpoint | None) -> None:
         self.resumed_from = saved.run_id if saved else None
+        self.ran_out = False
+        """A budget has cut a reply short, which a resumed run must ask for anew."""
         self._run_id = run_id
         self._chat_id = saved.chat_id if saved else run_id
         self._saved = list(saved.waiting) if saved else []
+        self._used: list[Waiting] = []
+        self._vouched: list[Waiting] = []
         self._waiting: list[Waiting] = []
         self._host = ""
         self._state: Callable[[], Mapping[str, Any]] | None = None
@@ -94,20 +98,39 @@ class Bookmark:
         """`state` may be called long after the run, so it must not read the team. It raises if there is no going on."""
         self._host, self._state = host, state
 
+    @property
+    def saved_calls(self) -> list[Call]:
+        """Those that needed approval in an earlier run, and have not had their turn."""
+        return [each.call for each in self._saved if each not in self._vouched]
+
     def answers_for(self, batch: Iterable[Call]) -> list[bool | str | None]:
-        return [saved.answer if saved else None for saved in self._matches(batch)]
+        return [saved.answer if saved else None for saved in _matches(batch, self._saved)]
 
     def use_answer(self, call: Call) -> bool | str | None:
         """Each saved answer is good for one call."""
-        [saved] = self._matches([call])
-        if saved:
-            self._saved.remove(saved)
-        return saved.answer if saved else None
+        [saved] = _matches([call], self._saved)
+        if saved is None:
+            return None
+        self._saved.remove(saved)
+        if saved.answer is not None:
+            self._used.append(saved)
+        return saved.answer
+
+    def vouch_for(self, done: Sequence[Call]) -> None:
+        """These calls ran before the stop. They will only be given their saved results, so nobody is asked."""
+        approved = _matches(done, [each for each in self._saved if each.answer is True])
+        self._vouched = [Waiting(call, True) for call, saved in zip(done, approved, strict=True) if saved is None]
+        self._saved[:0] = self._vouched
+
+    def moved_on(self, has_open_calls: bool) -> None:
+        """A turn is final. Until then a checkpoint keeps the answers that it used, since it may be taken again."""
+        self._used = []
+        self._saved = [each for each in self._saved if has_open_calls and each not in self._vouched]
 
     def wait_for(self, batch: Iterable[Call], index: int) -> None:
         """The run ends because these calls, made at that message, need approval."""
         calls, self._waiting = list(batch), []
-        for place, (call, saved) in enumerate(zip(calls, self._matches(calls), strict=True)):
+        for place, (call, saved) in enumerate(zip(calls, _matches(calls, self._saved), strict=True)):
             if saved and call.id in (None, saved.call.id):
                 self._waiting.append(saved)
                 continue
@@ -122,37 +145,42 @@ class Bookmark:
     def checkpoint(self, notices: Mapping[str, Any]) -> dict[str, Any]:
         if self._state is None:
             raise WiringError("this run had no chat to go on with, so it has no checkpoint")
+        known = dict.fromkeys([*self._used, *self._waiting, *self._saved])
+        # A call that still has no answer was not made again, if the run now waits for others.
+        kept = [each for each in known if each.answer is not None or each in (self._waiting or self._saved)]
         body = {
             "format": FORMAT,
             "version": VERSION,
             "run_id": self._run_id,
             "chat_id": self._chat_id,
             "host": self._host,
-            "waiting": [asdict(each) for each in self._waiting or self._saved],
+            "waiting": [asdict(each) for each in kept if each not in self._vouched],
             "notices": notices,
-            "state": self._state(),
         }
         try:
-            data: dict[str, Any] = json.loads(json.dumps(body, allow_nan=False))
+            data: dict[str, Any] = json.loads(json.dumps({**body, "state": self._state()}, allow_nan=False))
+        except WiringError:
+            raise
         except (TypeError, ValueError) as error:
             raise WiringError(f"this chat holds a value that a checkpoint cannot store as JSON: {error}") from None
         return data | {"digest": _digest(data)}
 
-    def _matches(self, batch: Iterable[Call]) -> list[Waiting | None]:
-        """A call that is made anew, as in a nested chat, has a new id. Its tool and arguments must be the same."""
-        left, found = self._saved.copy(), []
-        for call in batch:
-            alike = [each for each in left if identity(each.call) == identity(call)]
-            found.append(saved := min(alike, key=lambda each: each.call.id != call.id, default=None))
-            left = [each for each in left if each is not saved]
-        return found
+
+def _matches(batch: Iterable[Call], among: Sequence[Waiting]) -> list[Waiting | None]:
+    """A call that is made anew, as in a nested chat, has a new id. Its tool and arguments must be the same."""
+    left, found = list(among), []
+    for call in batch:
+        alike = [each for each in left if identity(each.call) == identity(call)]
+        found.append(saved := min(alike, key=lambda each: each.call.id != call.id, default=None))
+        left = [each for each in left if each is not saved]
+    return found
 
 
 def identity(call: Call) -> tuple[str, str]:
-    """The same however the arguments are spaced."""
+    """The same however the arguments are spaced or ordered."""
     with suppress(ValueError, RecursionError):
         if not call.is_code:
-            return call.name, json.dumps(json.loads(call.arguments))
+            return call.name, json.dumps(json.loads(call.arguments), sort_keys=True)
     return call.name, call.arguments.strip()
 
 

@@ -36,6 +36,8 @@ class Frame:
     outer: Frame | None
     call: Any = None
     """The meter's record of the model client's call that is under way here."""
+    hosts_a_chat: bool = False
+    """A chat that began here has not come to its end, so a resumed run must do this frame's work again."""
 
     @classmethod
     def current(cls: type[F]) -> F | None:

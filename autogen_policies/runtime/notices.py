@@ -47,6 +47,10 @@ class Notices:
         """A nudge's answer to the calls that are waiting in that reader's chat."""
         return self._refusals.get(reader)
 
+    def go_on_refusing(self, reader: Reader, refusal: str) -> None:
+        """A nudge of an earlier run refused the calls that are waiting."""
+        self._refusals[reader] = refusal
+
     def __bool__(self) -> bool:
         return bool(self._texts)
 

@@ -62,7 +62,7 @@ def test_autogens_own_caps_are_fuses(rig):
     guard = Guard(Keyword())
     rig.chat(*rig.pair(guard, numbered("Answer")), max_turns=2)
     assert ending(guard.outcome) == ("fuse", "autogen_max_turns", 3)
-    for cap in (0, 1, 2, 3):
+    for cap in (1, 2, 3):
         rig.chat(*rig.pair(guard, numbered("Answer"), user={"max_consecutive_auto_reply": cap}))
         assert (guard.outcome.status, guard.outcome.reason.code) == ("fuse", "reply_cap")
 

@@ -1,0 +1,264 @@
+"""Going on from a checkpoint, exactly where the chat stood, or from a saved transcript with a new message.
+
+A resumed chat is an ordinary `initiate_chat`, so AutoGen's own code counts its turns, sums it up and makes its result.
+Only the first `send` is ours: in place of a message, it puts the histories back and asks for the reply that was due.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
+from copy import deepcopy
+from typing import Any
+
+from ..core.errors import WiringError
+from ..core.message import Call
+from ..core.reader import NOT_RUN, tool_calls
+from ..core.stop import Stop
+from ..core.verdict import Verdict
+from ..runtime.base import BaseGuard
+from ..runtime.checkpoint import Checkpoint
+from ..runtime.frame import Frame
+from ..runtime.patching import Method, Patched
+from . import internals, patterns
+from .chat import Chat, ChatFrame
+from .internals import Agent
+from .journal import Done
+from .place import A_FUNCTION, Heard, Position, described, history_of
+from .refusals import answer_to
+from .seams import selector_of
+from .team import Team, as_spoken, with_speakers
+from .wiring import checked_agents, guards_of
+
+_OPTIONS = ("cache", "max_turns", "silent", "summary_args", "summary_method")
+
+
+class Resumption:
+    """A checkpoint, and a team that has been found to fit it. It is also the `message` of the chat that goes on."""
+
+    def __init__(
+        self,
+        guard: BaseGuard,
+        attach: Callable[..., object],
+        checkpoint: Checkpoint,
+        given: Sequence[Any],
+        options: Mapping[str, Any],
+    ) -> None:
+        if unknown := [name for name in options if name not in _OPTIONS]:
+            raise TypeError(f"resume() takes no {unknown[0]}; beside approve it takes {', '.join(_OPTIONS)}")
+        if (frame := Frame.current()) and frame.live.serves(guard):
+            raise WiringError("resume() was called inside a run of the same guard; make a guard for the resumed chat")
+        self.checkpoint = checkpoint
+        self._state = state = checkpoint.state
+        self._pattern = given[0] if len(given) == 1 and patterns.is_pattern(given[0]) else None
+        self._team = team = _fitted(self._agents_of(given), state)
+        nested = {agent.name: agent for agent in internals.reachable(team.agents) if agent not in team.agents}
+        self._agents = [*team.agents, *map(nested.get, state["others"])]
+        self._targets = [patterns.loaded_target(target, team.agents) for target in state["targets"]]
+        self._done = [
+            Done([Call(**call) for call in each["calls"]], each["exit_code"], patterns.loaded_result(each, team.agents))
+            for each in state["done"]
+        ]
+        self.options = self._with_a_summary({**state["options"], **options})
+        self._patches = ExitStack()
+        if guards_of(team) != [guard] or (team.manager and not selector_of(team.manager)):
+            attach(*(self._pattern.agents if self._pattern else ()), *([team.manager] if team.manager else team.ends))
+
+    def __call__(self, *_: object) -> Resumption:
+        """AutoGen passes on, as it is, what a callable `message` returns."""
+        return self
+
+    def run(self) -> Any:
+        with self._patches:
+            self._patches.enter_context(Patched(self._team.ends[0], "send", _send))
+            kind = internals.autogen().ConversableAgent
+            return self._finished(kind.initiate_chat(*self._team.ends, **self._arguments()))
+
+    async def a_run(self) -> Any:
+        with self._patches:
+            self._patches.enter_context(Patched(self._team.ends[0], "a_send", _a_send))
+            kind = internals.autogen().ConversableAgent
+            return self._finished(await kind.a_initiate_chat(*self._team.ends, **self._arguments()))
+
+    @contextmanager
+    def reply_that_was_due(self) -> Iterator[tuple[Agent, Agent] | None]:
+        """Put the chat back, and give the agent that must now reply and the one whom it answers, if any must."""
+        self._patches.close()
+        frame, team, saved = ChatFrame.current(), self._team, self._state["position"]
+        assert frame is not None
+        named = {key: self._agents[saved[key]] for key in ("speaker", "listener", "chosen") if saved[key] is not None}
+        position = Position(**{**saved, **named})
+        self._put_back(position)
+        self._take_up(frame.chat, position)
+        has_had_its_round = position.chosen is not None and frame.live.halted()
+        is_left_to_autogen = position.listener is team.ends[0] and self.options.get("max_turns") is not None
+        groups = internals.groupchat_copies(team.manager) if team.manager and _has_begun(position) else []
+        introducing = [group for group in groups if group.send_introductions]
+        for group in introducing:
+            group.send_introductions = False
+        try:
+            is_due = not (self._state["ending"] or has_had_its_round or is_left_to_autogen)
+            yield (position.listener, position.speaker) if is_due else None
+        finally:
+            for group in introducing:
+                group.send_introductions = True
+
+    def _agents_of(self, given: Sequence[Any]) -> list[Agent]:
+        saved = self._state["team"]
+        if self._pattern is None:
+            return checked_agents("resume", given)
+        if saved["manager"] is None:
+            raise WiringError(f"this checkpoint is of a pair; pass its two agents, {' and '.join(saved['ends'])}")
+        return [patterns.manager_of(self._pattern, saved["ends"][0], saved["max_round"])]
+
+    def _with_a_summary(self, options: dict[str, Any]) -> dict[str, Any]:
+        if "summary" in (self._state["ending"] or ()):
+            return options
+        if options.get("summary_method") == A_FUNCTION and self._pattern:
+            options["summary_method"] = self._pattern.summary_method
+        if options.get("summary_method") == A_FUNCTION:
+            raise WiringError(
+                "this chat's summary_method was a function, which a checkpoint cannot hold; "
+                "pass it to resume as summary_method=, with its summary_args"
+            )
+        if options.get("summary_method") == "reflection_with_llm" and not any(end.client for end in self._team.ends):
+            raise WiringError(f"this chat's summary needs the model of {self._team.ends[0].name}; pass that agent too")
+        return options
+
+    def _arguments(self) -> dict[str, Any]:
+        """AutoGen counts the turn in which the chat stopped once more, as its first."""
+        arguments, ending = {**self.options, "clear_history": False, "message": self}, self._state["ending"]
+        # AutoGen writes in this dict, and a default one is shared by every chat of the process.
+        arguments["summary_args"] = dict(arguments.get("summary_args") or {})
+        if (limit := arguments.get("max_turns")) is not None:
+            arguments["max_turns"] = None if ending else max(limit - self._state["position"]["turns"], 0) + 1
+        if ending and "summary" in ending:
+            arguments["summary_method"] = lambda *_: ending["summary"]
+        return arguments
+
+    def _put_back(self, position: Position) -> None:
+        state, team, agents = self._state, self._team, self._agents
+        for saved in state["histories"]:
+            owner, peer = agents[saved["owner"]], None if saved["peer"] is None else agents[saved["peer"]]
+            if owner is not None and (peer is not None or saved["peer"] is None):
+                history_of(owner, peer)[:] = [deepcopy(state["messages"][number]) for number in saved["messages"]]
+                internals.reply_counts(owner)[peer] = saved["auto_replies"]
+        internals.human_input(team.ends[0])[:] = state["human_input"]
+        for place, prompt in state["prompts"]:
+            if place < len(team.agents):
+                agents[place].update_system_message(prompt)
+            else:
+                for group in internals.groupchat_copies(team.manager):
+                    group.select_speaker_prompt_template = prompt
+        for place, variables in state["contexts"]:
+            if (context := getattr(agents[place], "context_variables", None)) is not None:
+                context.clear()
+                context.update(variables)
+        if team.manager:
+            for (owner, name), target in zip(internals.next_targets(team.manager), self._targets, strict=False):
+                setattr(owner, name, target)
+            if _has_begun(position) and (selector := selector_of(team.manager)):
+                internals.pass_initial_agent(selector.inner)
+
+    def _take_up(self, chat: Chat, position: Position) -> None:
+        state, live, ending = self._state, chat.live, self._state["ending"]
+        assert chat.place is not None
+        heard = [
+            Heard(state["messages"][each["message"]], each["is_cut"], each["is_canned"]) for each in state["transcript"]
+        ]
+        chat.journal.earlier = self._done
+        live.bookmark.vouch_for(chat.asked_by(call for done in self._done for call in done.calls))
+        is_judged = position.was_judged or live.verdict is None
+        chat.take_up(heard, position.messages, position.was_judged or bool(ending))
+        chat.latest_sender = position.speaker
+        if ending:
+            reason = live.ruling.reason_for(Stop(**ending["stop"]))
+            live.ruling.give(Verdict(ending["status"], reason, ending["answer"]), overrule=True)
+        elif state["refusal"]:
+            live.notices.go_on_refusing(live.reader, state["refusal"])
+        nested = [(self._agents[each["owner"]], self._agents[each["peer"] or 0]) for each in state["histories"]]
+        chat.place.include(side for side in nested if None not in side and not set(side) <= set(self._team.agents))
+        chat.place.go_on_from(position._replace(was_judged=is_judged and not live.thinks_it_is_done))
+        chat.approvals.take_up_saved_calls()
+
+    def _finished(self, result: Any) -> Any:
+        if self._pattern:
+            patterns.finish(result, self._team.manager)
+        return result
+
+
+def _fitted(given: Sequence[Agent], state: Mapping[str, Any]) -> Team:
+    """The team in the roles that the checkpoint gives it. Raises unless it is built as the stopped one was."""
+    saved = state["team"]
+    names, manager = saved["ends"], next(filter(internals.is_manager, reversed(given)), None)
+    if saved["manager"] is None:
+        ends = list(given if [agent.name for agent in given] == names else reversed(given))
+        if [agent.name for agent in ends] != names or manager:
+            found = " and ".join(agent.name for agent in given)
+            raise WiringError(f"this checkpoint is of the pair {' and '.join(names)}, not of {found}; pass those two")
+    elif manager is None or len(given) > 2:
+        raise WiringError(f"this checkpoint is of the group {', '.join(saved['members'])}; pass its manager or pattern")
+    else:
+        name, known = names[1 - saved["manager"]], [*given, *internals.groupchat_of(manager).agents]
+        # An initiator from outside the group only gave the task, and need not be built again.
+        other = next((agent for agent in known if agent.name == name and agent is not manager), None)
+        other = other or internals.autogen().ConversableAgent(name, llm_config=False, human_input_mode="NEVER")
+        ends = [other, manager] if saved["manager"] else [manager, other]
+    team = Team(*ends)
+    if (members := described(team)["members"]) != saved["members"]:
+        raise WiringError(
+            f"this checkpoint is of the group {', '.join(saved['members'])}, not of {', '.join(members)}; "
+            "build the team as before, with its agents in the same order"
+        )
+    if unsafe := [name for name in saved["safeguarded"] if name not in described(team)["safeguarded"]]:
+        raise WiringError(f"{unsafe[0]} had AG2 safeguards and now has none; apply them, and pass the manager itself")
+    if lacking := [name for name in state["tools_due"] if not team.can_run(name)]:
+        raise WiringError(f"this chat stopped before it ran {lacking[0]}, which nobody in this team can run")
+    return team
+
+
+def _has_begun(position: Position) -> bool:
+    """Whether the group is past its introductions and its first selection."""
+    return position.rounds > 1 or position.chosen is not None
+
+
+def _send(original: Method, agent: Agent, /, message: Any, *args: Any, **kwargs: Any) -> Any:
+    if not isinstance(message, Resumption):
+        return original(message, *args, **kwargs)
+    with message.reply_that_was_due() as due:
+        reply = due and due[0].generate_reply(messages=due[0].chat_messages[due[1]], sender=due[1])
+    return due[0].send(reply, due[1], silent=kwargs.get("silent")) if due and reply is not None else None
+
+
+async def _a_send(original: Method, agent: Agent, /, message: Any, *args: Any, **kwargs: Any) -> Any:
+    if not isinstance(message, Resumption):
+        return await original(message, *args, **kwargs)
+    with message.reply_that_was_due() as due:
+        reply = due and await due[0].a_generate_reply(messages=due[0].chat_messages[due[1]], sender=due[1])
+    return await due[0].a_send(reply, due[1], silent=kwargs.get("silent")) if due and reply is not None else None
+
+
+def restore(messages: Iterable[Mapping[str, Any]], *agents: Agent) -> None:
+    """Replace the histories of a manager's group, or of a pair (initiator first), with saved `outcome.messages`.
+
+    Then go on with `initiate_chat(..., clear_history=False)`. Nothing is run or sent. Unlike AutoGen's `resume`,
+    this keeps each tool call with its result.
+    """
+    given = checked_agents("restore", agents)
+    team = Team(*(None, *given)[-2:])
+    if len(given) > 2 or (team.manager is None and len(given) == 1):
+        raise WiringError("restore() takes a GroupChatManager, or the two agents of a pair")
+    saved = None if isinstance(messages, str | Mapping) else list(messages)
+    if saved is None or not all(isinstance(message, Mapping) for message in saved):
+        raise TypeError("restore() takes a list of message dicts, such as outcome.messages; load JSON text first")
+    spoken = with_speakers(deepcopy(saved), team.ends[0].name, team.ends[-1].name)
+    team.clear()
+    for position, raw in enumerate(spoken):
+        if raw["role"] in ("system", "developer"):
+            continue
+        calls = tool_calls(raw)
+        team.append(raw if calls else {**raw, "content": raw.get("content") or ""})
+        following = spoken[position + 1] if position + 1 < len(spoken) else {}
+        if calls and following.get("role") not in ("tool", "function") and not following.get("tool_responses"):
+            answer = answer_to(calls, f"{NOT_RUN}the chat ended.")
+            team.append(as_spoken(answer, team.executor_for(calls, raw["name"])))
