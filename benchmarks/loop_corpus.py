@@ -22,6 +22,7 @@ from pathlib import Path
 from autogen_policies import ErrorLoop, Loop, Stall, ToolLoop, replay
 from autogen_policies.core.reader import Reader
 from autogen_policies.policies.loops.loop import THRESHOLDS, detector
+from autogen_policies.wording.answer import Progress
 
 DEFAULT_CORPUS = Path(__file__).resolve().parents[2] / "shared" / "corpus"
 RESAMPLES = 1000
@@ -112,10 +113,13 @@ RULES = {
 
 
 def first_stop(run, thresholds):
-    check, reader = detector(thresholds), Reader()
-    for index, message in enumerate(run.messages):
-        if message["role"] != "system" and check(reader.read(message, index)):
-            return index
+    progress, reader = Progress(), Reader()
+    check = detector(thresholds, progress)
+    for index, raw in enumerate(run.messages):
+        if raw["role"] != "system":
+            progress.hear(message := reader.read(raw, index))
+            if check(message):
+                return index
     return None
 
 

@@ -8,6 +8,7 @@ from typing import Any, Protocol
 
 from .limits import SpendLimit, TimeLimit
 from .message import Call
+from .reading import Reading
 from .stop import Stop
 from .usage import Amount, Meter
 
@@ -70,6 +71,7 @@ class RunContext:
         tags: Mapping[str, Any],
         live: bool,
         decides: bool,
+        progress: Reading | None = None,
     ) -> None:
         self._policy = policy
         self._requirements = requirements
@@ -85,6 +87,8 @@ class RunContext:
         """False in a replay, and under `&` or `.watch()`: there a policy only observes."""
         self.tags = tags
         """The guard's tags. A replay has none."""
+        self.progress = progress
+        """The reading of the guarded chat, for the built-in policies that weigh its words."""
         self.turn_checks: list[Callable[[str], Stop | None]] = []
 
     def before_turn(self, check: Callable[[str], Stop | None]) -> None:

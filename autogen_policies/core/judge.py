@@ -11,7 +11,7 @@ import uuid
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, Protocol
+from typing import Any
 
 from .context import Requirements, RunContext
 from .errors import log
@@ -19,24 +19,13 @@ from .message import Message
 from .outcome import Outcome, Status
 from .policy import Policy, as_stop
 from .reader import Reader
+from .reading import Answer, Reading
 from .stop import Reason, Signal, Stop
 from .stopwatch import Stopwatch
 from .transcript import Transcript
 from .tree import Firing, Leaf, Tree
 from .usage import Meter
 from .verdict import Ruling, Verdict
-
-
-class Reading(Protocol):
-    """What a chat's words amount to. The core knows no language, so `wording` supplies this."""
-
-    def hear(self, message: Message, is_canned: bool) -> None: ...
-
-    def hear_signal(self, message: Message, text: str, word: str) -> None: ...
-
-    def answer(self, given: Any, message: Message | None) -> Any: ...
-
-    def latest_result(self, author: str | None) -> str | None: ...
 
 
 @dataclass(frozen=True)
@@ -78,7 +67,6 @@ class Judge(Ruling):
         self._progress = progress
         self._history = Reader(runs_code=runs_code)
         self._last_recorded: Message | None = None
-        self._bare_signal: Message | None = None
         self._tracing = log.isEnabledFor(logging.DEBUG)
         self._tree = Tree(policy, self._context_for)
         self._nested_leaves = [leaf for leaf in self._tree.leaves if leaf.policy.sees_nested_chats]
@@ -93,10 +81,10 @@ class Judge(Ruling):
         transcript = self.transcript
         transcript.append(raw)
         message = self.last = self.reader.read(raw, len(transcript.messages) - 1, cut_short)
+        transcript.turns += message.kind == "reply"
+        self._progress.hear(message, is_canned)
         if self.verdict is None:
-            self._progress.hear(message, is_canned)
             self._judge(message, self._tree.leaves)
-        transcript.note(message, message is self._bare_signal, is_canned)
         return message
 
     def observe_nested(self, raw: Mapping[str, Any], reader: Reader) -> Message:
@@ -138,7 +126,7 @@ class Judge(Ruling):
 
     def end(self, status: Status, stop: Stop, *, as_planned: bool = False) -> None:
         """The chat is over, and no policy ended it. `as_planned` says that the team was built to end this way."""
-        if self.verdict is None and self.last is not None and not self.reader.unanswered:
+        if self.verdict is None and self.last is not None and not self._has_open_call():
             found = {leaf: finding for leaf in self._tree.leaves if (finding := leaf.policy.at_end(stop, as_planned))}
             self._decide(found, self.last, between_turns=True)
         self.halt(status, stop)
@@ -154,7 +142,7 @@ class Judge(Ruling):
         return Outcome(
             status=self.verdict.status,
             reason=self.verdict.reason,
-            partial=wrap_up or self.transcript.last_substance(),
+            _partial=partial(str, wrap_up) if wrap_up else self._progress.partial(),
             messages=self.transcript.messages,
             watched=tuple(self.watched),
             nudges=tuple(nudge.reason for nudge in self.nudges),
@@ -168,8 +156,24 @@ class Judge(Ruling):
             _charges=partial(tuple, self.meter.charges()) if self._live else self.meter.charges,
         )
 
+    def _has_open_call(self) -> bool:
+        """Code that the team has talked past was only quoted. So is code in a recording that shows no executor."""
+        calls = self.reader.unanswered
+        if calls and calls[0].is_code:
+            return self.last is not None and bool(self.last.calls) and (self._live or self.reader.has_run_code)
+        return bool(calls)
+
     def _context_for(self, policy: Policy, decides: bool) -> RunContext:
-        return RunContext(policy, self.requirements, self.meter, self.stopwatch.elapsed, self.tags, self._live, decides)
+        return RunContext(
+            policy,
+            self.requirements,
+            self.meter,
+            self.stopwatch.elapsed,
+            self.tags,
+            self._live,
+            decides,
+            self._progress,
+        )
 
     def _judge(self, message: Message, leaves: list[Leaf]) -> None:
         found = {}
@@ -187,15 +191,15 @@ class Judge(Ruling):
         for leaf, stop in found.items():
             as_stop(stop, leaf.policy)
             if isinstance(stop.answer, Signal):
-                self._progress.hear_signal(message, stop.answer.text, stop.answer.word)
-                self._bare_signal = None if stop.answer.text else message
+                self._progress.hear_signal(message, stop.answer)
         fired = {}
         for leaf, stop in found.items():
             if not leaf.policy.is_success:
                 fired[leaf] = Firing(stop, is_success=False)
             elif not message.cut_short and self._can_succeed:
-                answer = self._progress.answer(stop.answer, None if between_turns else message)
-                fired[leaf] = Firing(replace(stop, answer=answer), is_success=True, author=leaf.author)
+                answer = self._answer_of(stop, None if between_turns else message)
+                author = None if leaf.author in self.requirements.absent_agents else leaf.author
+                fired[leaf] = Firing(_answered(stop, answer), is_success=True, author=author)
         firing = self._tree.weigh(fired)
         self.watched += map(self.reason_for, self._tree.watched)
         self._tree.watched.clear()
@@ -205,16 +209,27 @@ class Judge(Ruling):
             self.nudges += (self._nudge(stop, text) for stop, text in self._tree.nudges)
         self._tree.nudges.clear()
 
+    def _answer_of(self, stop: Stop, message: Message | None) -> Answer | None:
+        """The answer of a success that fired on `message`, or between turns."""
+        given = stop.answer
+        if given is None:
+            return self._progress.last_words(message)
+        # A tool that returns nothing has still given its answer.
+        if isinstance(given, Signal) or (given == "" and stop.code != "tool_done"):
+            return self._progress.answer()
+        return Answer(given, self.last.index if self.last else 0)
+
     def _verdict_on(self, firing: Firing) -> Verdict:
         stop, answer = firing.stop, firing.stop.answer
         if not firing.is_success:
             return Verdict("fuse", self.reason_for(stop))
         if firing.author is not None or answer is None:  # Under `&`, a result may have come since it fired.
-            answer = self._progress.latest_result(firing.author)
+            answer = self._progress.answer(firing.author)
         if answer is not None:
-            return Verdict("success", self.reason_for(stop), answer)
+            return Verdict("success", self.reason_for(_answered(stop, answer)), answer.value)
         lack = "nobody had given an answer" if firing.author is None else f"{firing.author} had given no answer"
         details = {**stop.details, "fired": stop.code}
+        details.pop("answer_index", None)
         unanswered = replace(stop, code="no_answer", sentence=f"{stop.sentence}, but {lack}", details=details)
         return Verdict("ended", self.reason_for(unanswered))
 
@@ -223,3 +238,8 @@ class Judge(Ruling):
         return Nudge(
             self.reason_for(stop), f"This chat is not making progress: {stop.sentence}. {advice}", stop.refuses
         )
+
+
+def _answered(stop: Stop, answer: Answer | None) -> Stop:
+    source = {} if answer is None else {"answer_index": answer.source}
+    return replace(stop, answer=answer, details={**stop.details, **source})

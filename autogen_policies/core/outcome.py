@@ -25,7 +25,6 @@ class Outcome:
 
     status: Status
     reason: Reason
-    partial: str
     messages: list[dict[str, Any]]
     watched: tuple[Reason, ...]
     nudges: tuple[Reason, ...]
@@ -35,6 +34,7 @@ class Outcome:
     seconds: float
     tags: Mapping[str, Any]
     _answer: Any
+    _partial: Callable[[], str] = field(compare=False)
     _charges: Callable[[], tuple[Charge, ...]] = field(compare=False)
     job_id: str | None = None
     pending: tuple[Call, ...] = ()
@@ -49,6 +49,11 @@ class Outcome:
         if self.status != "success":
             raise error_for(self)
         return self._answer
+
+    @cached_property
+    def partial(self) -> str:
+        """The wrap-up; without one, what the answer would have been, or else the last message with substance."""
+        return self._partial()
 
     @cached_property
     def charges(self) -> tuple[Charge, ...]:

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import json
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import pairwise
 from typing import Any
 
 from .code import code_calls, exit_code
@@ -28,6 +29,7 @@ class Reader:
         self._runs_code = runs_code
         self._nested = nested
         self._awaiting_task = True
+        self.has_run_code = False
         self.unanswered: tuple[Call, ...] = ()
 
     def read(self, raw: Mapping[str, Any], index: int, cut_short: bool = False) -> Message:
@@ -72,6 +74,7 @@ class Reader:
         code = exit_code(text)
         if code is None:
             return "reply", ()
+        self.has_run_code = True
         blocks: list[Call | None] = [call for call in self.unanswered if call.is_code]
         return "result", tuple(Result(CODE, text, code != 0, block) for block in blocks or [None])
 
@@ -130,3 +133,10 @@ def _mappings(items: object) -> list[Mapping[str, Any]]:
 
 def _optional_text(value: object) -> str | None:
     return None if value is None else str(value)
+
+
+def shows_an_executor(messages: Sequence[Mapping[str, Any]]) -> bool:
+    """Whether a recorded chat would run code. It would not if it talks on past some code, and never runs any."""
+    texts = [content if type(content := raw.get("content")) is str else text_of(content) for raw in messages]
+    talks_on = any("`" in text and "```" not in reply and code_calls(text) for text, reply in pairwise(texts[1:]))
+    return not talks_on or any(text.startswith(("exitcode: ", *_GUARD_ANSWERS)) for text in texts)

@@ -35,6 +35,7 @@ _LOOP_RULES = {
     "nothing_new": "{repeats} messages in a row added nothing",
     "blanks": "an agent sent {repeats} blank messages that drew no new work",
     "prods": "an agent sent the same message {repeats} times, and drew no new work",
+    "waiting": "an agent asked {repeats} times, and got no answer",
     "winding_down": "{repeats} replies in a row only wound down",
 }
 

@@ -1,44 +1,23 @@
-"""A run's own copy of the chat, and what was last said in it."""
+"""A run's own copy of the chat."""
 
 from __future__ import annotations
 
 from collections.abc import Mapping
 from typing import Any
 
-from .message import Message
-from .text import without_reasoning
-
 _PLAIN = frozenset({str, int, float, bool, type(None)})
 _DEEPEST_COPY = 8
 
 
 class Transcript:
-    """Every message as it arrived, and the last words with substance, which are a run's partial result."""
+    """Every message as it arrived, and how many of them were replies."""
 
     def __init__(self) -> None:
         self.messages: list[dict[str, Any]] = []
         self.turns = 0
-        self._last_reply = ""
-        self._last_output = ""
-        self._last_canned = ""
 
     def append(self, raw: Mapping[str, Any]) -> None:
         self.messages.append(snapshot(raw))
-
-    def note(self, message: Message, is_bare_signal: bool, is_canned: bool) -> None:
-        if message.kind == "reply":
-            self.turns += 1
-            if not is_bare_signal and (text := without_reasoning(message.text).strip()):
-                if is_canned:
-                    self._last_canned = text
-                else:
-                    self._last_reply = text
-        elif message.results and not message.text.isspace():
-            self._last_output = message.text or self._last_output
-
-    def last_substance(self) -> str:
-        """The latest reply that says something; failing that, the latest result."""
-        return self._last_reply or self._last_output or self._last_canned
 
 
 def snapshot(raw: Mapping[str, Any]) -> dict[str, Any]:

@@ -251,7 +251,7 @@ def outcome_of_run(run: LoggedRun) -> LoggedOutcome:
     return LoggedOutcome(
         status=fields.status,
         reason=_reason(fields.reason),
-        partial="",
+        _partial=str,
         messages=rest.messages,
         watched=tuple(map(_reason, fields.watched)),
         nudges=tuple(map(_reason, fields.nudges)),

@@ -11,6 +11,7 @@ from ..core.judge import Judge
 from ..core.message import Message
 from ..core.outcome import Outcome
 from ..core.policy import Policy, as_policy
+from ..core.reader import shows_an_executor
 from ..core.stop import Stop
 from ..core.text import shorten
 from ..core.usage import Charge, Usage
@@ -54,7 +55,7 @@ def replay_chat(
 ) -> tuple[Outcome, list[str]]:
     """`replay` for messages that have been read already. Also gives a sentence for each name that nobody has."""
     meter = RecordedMeter(model, PriceList(prices))
-    run = Judge(as_policy(policy), progress=Progress(), meter=meter, live=False)
+    run = Judge(as_policy(policy), progress=Progress(), meter=meter, live=False, runs_code=shows_an_executor(messages))
     meter.follow(run.transcript.messages, priced=run.requirements.prices)
     for raw in messages:
         role = raw.get("role")

@@ -1,7 +1,6 @@
-"""The small words that show what a sentence is doing. `phrasing` holds the rules that use them.
+"""The words by which a sentence thanks, approves, objects or asks. Each pattern reads lower-case text.
 
-Each pattern reads lower-case text without emphasis or quotation marks. English is covered most fully; other
-languages have their commonest negations, conditions and verbs of saying.
+English is covered most fully, and other languages by their commonest forms. Without a cue, structure decides.
 """
 
 from __future__ import annotations
@@ -9,175 +8,182 @@ from __future__ import annotations
 import re
 
 
-def _words(*alternatives: str) -> str:
-    return rf"\b(?:{'|'.join(alternatives)})\b"
+def _any(*alternatives: str, unspaced: str = "") -> re.Pattern[str]:
+    return re.compile(rf"\b(?:{'|'.join(alternatives)})\b" + (f"|{unspaced}" if unspaced else ""))
 
 
-_IF = _words(
-    r"if|when|whenever|once(?! again| more)|unless|until|till|whether|as soon as|as long as|provided (?:that|you|the)",
-    r"assuming|in case|otherwise|only after|(?:after|before) (?:you|that|which|they)|should you",
-    r"si|cuando|una vez|quand|lorsque|une fois|dès que|wenn|falls|sobald|quando|assim que|zodra|wanneer",
-    r"если|когда|jeśli|gdy|eğer",
+def _set(words: str) -> frozenset[str]:
+    return frozenset(words.split())
+
+
+_THANKS = """
+    thank thanks grateful appreciate appreciated appreciation welcome pleasure glad happy delighted pleased thrilled
+    cheers bye goodbye farewell luck wishes wishing likewise anytime kudos sorry apologies apologize acknowledged
+    gracias placer adiós igualmente merci plaisir revoir danke dank gern gerne tschüss obrigado obrigada prazer tchau
+    grazie prego piacere arrivederci bedankt dziękuję teşekkürler teşekkür terima спасибо благодарю свидания شكرا
+"""
+_GOOD = "good great excellent nice fine lovely wonderful fantastic brilliant amazing awesome superb solid perfect"
+_RIGHT = """
+    correct correctly confirm confirms confirmed confirming verified approve approved accepted agree agrees agreed
+    agreement concur consensus lgtm accurate solved resolved successfully correcto correcta comprobado aprobado
+    perfecto acuerdo correcte approuvé parfait korrekt richtig stimmt erledigt perfekt correto aprovado perfeito
+    corretto approvato perfetto klopt верно правильно согласен
+"""
+_IS_GOOD = "(?:{})".format("|".join(_GOOD.split()))
+_VERY = r"(?:(?:all|now|very|so|just|much|both|indeed|\w+ly) ){0,3}"
+
+CLOSING_WORDS = _set(f"""
+    {_THANKS} {_GOOD} {_RIGHT} done complete completed finished indeed absolutely exactly consistent free further assist
+    assistance forward ready well hesitate else final conclusion know care terminate context match
+    trabajo trabalho travail arbeit lavoro
+""")  # fmt: skip
+"""A reply that winds down holds one of these. Looking for them is far quicker than reading it."""
+OPEN_WORDS = _set("however propose proposal proposed suggest unfortunately")
+"""It holds none of these."""
+OFFERING_WORDS = _set("else further other more next another questions can may")
+"""If it ends with a question, it holds one of these."""
+
+OFFER = _any(
+    r"let (?:me|us) know(?! wh(?:ich|ether)| your| how m)|feel free|hesitate|reach out|just (?:ask|say the word)",
+    r"(?:if|should|whenever|when) (?:you|there|any\w*|more)\b.{0,40}\b(?:any\w*|more|further|other|additional|help)",
+    r"(?:anything|something) (?:else|more|further)|stand(?:ing)? by|how (?:else )?(?:can|may) (?:i|we)|what else",
+    r"(?:any|no|next|another|new|further) (?:\w+ )?(?:questions?|tasks?|requests?|inquiries|instructions?|input)",
+    r"(?:next|another|new|more) (?:\w+ )?(?:problems?|challenges?|puzzles?)(?!:| is)|what .{0,40}\bnext(?=\?)",
+    r"(?:here|ready|available) (?:to (?:help|assist)|if|when\w*)|(?:blank|empty) (?:message|reply|response)",
+    r"(?:message|reply|response|input) (?:\w+ ){0,4}(?:blank|empty|cut off|come through)",
+    r"para ayudar\w*|algo más|no dudes?|otra pregunta|n'hésite\w*|autre chose|weitere fragen|zur verfügung",
+    r"mais alguma|à disposição|altre domande|обращайтесь|дайте знать",
+    unspaced="随时|隨時|其他[问問需]|还有什么|いつでも|お気軽に|[他何]にも?.{0,8}(?:あれば|ありまし)|お知らせください"
+    "|언제든|궁금한|필요하시면",
 )
-_IF_UNSPACED = r"如果|若(?!干)|一旦|除非|假如|等到|[成束过認认]之?[后後]|[成束]时|たら|なら|れば|場合|[으되하나]면|만약"
-_LATER = _words(r"later|soon|eventually|afterwards?|at the end|in the end|next (?:time|round|turn)|tomorrow|yet")
-_SAY = _words(
-    r"say|saying|repl(?:y|ying)|respond(?:ing)?|writ(?:e|ing)|typ(?:e|ing)|send(?:ing)?|print|emit|append|include",
-    r"(?:to|will|ll|should|must|please|not|cannot|n't|then|now) (?:output|return|answer|use|add|report|mark|give)",
-    r"(?:end|ending|finish|conclude|close|finali[sz]e|answer|sign off)(?: \w+){0,3} with",
-    r"responde\w*|escrib\w+|diré|répond\w+|écri\w+|dirai",
-    r"antworte\w*|schreibe?n?|rispond\w+|responda|ответ[иь]\w*|напиш\w+",
+"""More help, or readiness for a task that nobody has. Its "if", "please" and "?" leave nothing open."""
+COURTESY = _any(
+    *_THANKS.split(),
+    r"look(?:ing)? forward|take care|all the best|any time|(?:you|me) too|same (?:here|to you)|see you|keep (?:it )?up",
+    r"have an? \w+ (?:\w+ )?(?:day|one|evening|week|weekend|time|trip)|hope (?:th|you|it)\w*|until next|no problem",
+    r"^(?:will do|got it|understood|sure|ok|okay|enjoy)(?: thing)?(?=\W*$)|that(?:'s| is) kind|means a lot",
+    r"de nada|hasta luego|de rien|bonne journée|à bientôt|schönen tag|не за что|cảm ơn",
+    unspaced="[谢謝][谢謝]|感[谢謝]|多谢|不客[气氣]|再[见見]|辛苦|愉快|高兴|祝[你您]|ありがとう|どういたしまして|こちらこそ"
+    "|お疲れ|감사|고맙|천만에|수고|ขอบคุณ|धन्यवाद",
 )
-_SAY_UNSPACED = r"回复|回覆|输入|輸入|输出(?!结果)|发送|请说|会说|就说|再说"
-_NOT = (
-    _words(
-        r"not|cannot|cant|dont|wont|never|neither|nor|unable|unwilling|impossible|hardly|far from|premature",
-        r"refuse[sd]?|declin(?:e[sd]?|ing)|hesita\w+|reluctant|withh[oe]ld\w*|avoid|too (?:early|soon)|instead of",
-        r"nothing (?:\w+ )?(?:is|has|can)(?! left| wrong| missing)|fail to|a no",
-        r"rather than|no (?:longer|way|one)|nobody|none of|no (?:need|reason|basis|grounds) (?:to|for)",
-        r"no (?:es|est[áa]\w*|pued\w+|podemos|deb\w+|ha|he|se|lo|la|voy|fue|digas)",
-        r"nicht|kein\w*|niemals|pas|jamais|nunca|não|non|niet|geen|inte|ikke|nie|не|нет|нельзя|không|chưa|tidak|belum",
-        r"لا|ليس|غير|לא",
-    )
-    + r"|n't\b|नहीं|ไม่|まだ|아직"
-    + r"|不(?!错|錯|过|過)|[没沒](?!有?(?:任何|其他)?[问問][题題])|未(?!来)|(?<![特分区级类])别|勿|[无無]法"
+VERDICT = _any(
+    *_RIGHT.split(),
+    rf"^{_VERY}(?:{_IS_GOOD}|done|completed?|finished|exactly|indeed|absolutely|right|better)(?=\W*$| to )",
+    rf"{_IS_GOOD},? (?:\w+ ){{0,2}}(?:job|work|team\w*|efforts?|collaboration|service|draft|revision|point|idea|crew)",
+    rf"(?:is|are|'s|'re|been|was|looks?|sounds?|reads?|works?) {_VERY}(?:an? )?{_VERY}"
+    rf"(?:{_IS_GOOD}|done|completed?|finished|right|sound|consistent|final|better|improved|beautiful|closed)",
+    r"^(?:indeed|absolutely|exactly)|well (?:done|put|said)|(?:i|we) (?:love|like)",
+    r"that(?:'s| is) all|(?:that|it|this) work(?:s|ed)|task complet\w+",
+    r"same (?:\w+ )?(?:answer|result|conclusion|opinion)|(?:answers?|results?|solutions?|they|which) match\w*",
+    r"no (?:\w+ ){0,2}(?:issues|errors|changes|objections?|comments|action)|nothing (?:\w+ )?to (?:add|change)",
+    r"ready to (?:go|publish|merge|send)|go with (?:it|this|that)|(?:answer|result) (?:stands|is indeed)",
+    r"(?:buen|excelente|gran|bom|ótimo|ottimo|buon|bon|beau) (?:trabajo|trabalho|lavoro|travail)|bien hecho",
+    r"(?:gute|tolle) arbeit|gut gemacht|très bien|отличн\w+",
+    unspaced="(?<!不)正[确確]|没错|没有?问题|已完成|完成了|(?<!不)同意|无需修改|很好|很棒|不错|正しい|問題ありません|完了"
+    "|承認|素晴らし|맞습니다|완료|훌륭|좋습니다",
+)
+"""Work is praised, or called correct or done."""
+NO_VERDICT = _any(
+    r"^(?:once|if|when|until)|^thank.{0,30}\bfor|(?<!happy )(?<!glad )to (?:confirm|ensure|make sure)|whether"
 )
 
-COURTESY = re.compile(
-    r"(?:let me know |feel free to \w+ )?(?:if|should) (?:you (?:need|have)|there(?:'s| is| are)) "
-    r"(?:any(?:thing)? )?(?:else|more|further|other|questions|help|anything)\b|if that(?:'s| is) all"
+ABOUT_THE_WORK = _any(
+    r"i|we|you|me|us|let's|my|our|your|everyone|team\w*|each other|problems?|tasks?|approach\w*|methods?|answers?",
+    r"results?|code|script|reasoning|calculat\w+|\w*check\w*|verif\w+|feedback|draft|revis\w+|solutions?|always",
+    r"discussion|conversation|collaborat\w+|clear(?:ly)?|concise|vivid\w*|effective\w*|captur\w+|beautifully",
+    r"^(?:it|this)(?:'s| also)? \w+",
 )
-"""An offer of more help, whose "if" sets no condition on the signal."""
+"""Such a sentence reflects on the team or its work, and adds nothing to the subject."""
+PRESENTING = _any(r"here(?:'s| is| are)|(?:answer|result|it) is(?= \w)|how about", unspaced=r"[:：](?!\d)|[\"“「]")
 
-CONDITION = re.compile(rf"{_IF}|{_IF_UNSPACED}")
-OPENING_CONDITION = re.compile(
-    rf"(?:^|[,;:(—–-]|\b(?:and|but|so|only)\b)\s*(?:{_IF}|before\b|after (?:the|all the) .*\b(?:is|are|pass)\b)"
-    rf"|{_IF_UNSPACED}"
+HARMLESS = _any(
+    r"^as an ai\b[^,]*, but|^.*\b(?:next time|in the future|going forward|gladly)",
+    r"no further \w+",
+    r"(?:no|without|any) (?:\w+ ){0,2}(?:errors?|mistakes?|issues?|discrepanc\w+|concerns?|doubts?|need)",
+    r"not only\b.{0,99}\bbut|for (?:catching|spotting|pointing out|finding|fixing)\b[^,;]*|next speaker.*",
+    r"(?:i|we) could(?! not|n't)(?= help| be| work)|you should (?:now|be able)|^no(?=, (?:that|thank|nothing|i don))",
+    r"(?:let's|let me|(?:i|we)(?:'ll| will| can)|shall we) (?:now |\w+ly )?(?:summari[sz]e|recap|terminate|be|keep"
+    r"|remain|stay|conclude|close|end|wrap|consider th|assume|wait|step back|strive|continue to|go with|help"
+    r"|assist)\w*",
 )
-POSTPONEMENT = re.compile(
-    rf"{_IF}|{_LATER}|"
-    + _words(r"pending|subject to|provided|on condition|conditional\w*|contingent|before|only")
-    + r"|\bafter\b(?! (?:a |my )?(?:careful|thorough|full|final|review))"
+"""Wording that only looks like one of the patterns below."""
+FAILURE = _any(
+    r"(?:i|we) (?:\w+ )?(?:could not|couldn't|cannot|can't|(?:do|did)(?: not|n't) (?:have|know|find)|lack|failed)",
+    r"unable to|(?:not|n't) able to|unfortunately|not (?:be )?(?:found|attached)|no access|for trying|no luck",
+    r"no (?:pude|puedo)|lo siento|désolée?|ne peux pas|leider|não (?:consegui|posso)|purtroppo|не (?:удалось|могу)",
+    unspaced="无法|無法|抱歉|找不到|できません|申し訳|죄송|수 없",
 )
-LATER = re.compile(_LATER)
-NEGATION = re.compile(_NOT)
-SAYING = re.compile(rf"{_SAY}|{_SAY_UNSPACED}")
-FUTURE = re.compile(_words(r"will|shall|going to|about to|plan to|intend to") + r"|'ll\b|稍后|将会|我会")
-REQUEST = re.compile(rf"(?:^|[,;:]\s*)(?:just |only |always )?{_SAY}|" + _words("please|you|remember|must|should"))
-FIRST_PERSON = re.compile(_words(r"i|we|let's|let me|replying|ending"))
+OBJECTION = _any(
+    r"wrong|incorrect\w*|flaw\w*|missing|lacks|disagree\w*|(?:an?|one|some) (?:\w+ )?(?:mistake|error|bug|issue|slip)",
+    r"(?:not|\w+n't|cannot) (?:\w+ ){0,2}(?:correct|right|complete|done|agree|approved?|accept|ready|work)",
+    r"^no(?=,|\W*$)",
+    r"(?:is |'s |^)too \w+|a bit|needs? (?:more|some|work)|(?:should|could) be|however|but|though|yet|still|instead",
+    r"pero|sin embargo|falta|mais|cependant|aber|jedoch|nicht|fehlt|porém|mas|però|tuttavia|но|однако",
+    unspaced="但|不过|然而|错误|不对|不正确|不同意|缺少|しかし|ただ[、し]|ですが|間違|하지만|그러나|다만",
+)
+PROMISE = _any(
+    r"(?:i|we)(?:'ll| will| shall| need to| must| should|(?:'m|'re| am| are) (?:going|about) to) \w+|let me|let's",
+    r"(?:i|we)(?:'m|'re| am| are) (?:now )?(?:working|searching|checking|running)|^(?:thinking|working|on it)(?=\W*$)",
+    r"next steps?|in progress|go ahead|(?:one|a) moment|hold on",
+    r"voy a|vamos a|je vais|nous allons|ich werde|wir werden|vou|сейчас",
+    unspaced="我将|我会|接下来|下一步|让我|稍等|これから|お待ち|겠습니다",
+)
+REQUEST = _any(
+    r"please|kindly|(?:can|could|would|will) you|you (?:should|must)|(?:i|we) (?:need|want|would like)|your turn",
+    r"^(?:and )?(?:now|next),? (?!(?:it|that|this|we|i|you)\b)\w+|a?waiting (?:for|on|your)|pending your",
+    r"^(?:make|add|remove|fix|change|rewrite|revise|shorten|try|check|verify|write|give|use|say|consider)",
+    r"propos\w+|(?:i|we)(?: would|'d)? (?:suggest|recommend|prefer)",
+    r"(?:i|we) (?:could|would|can) (?:accept|offer|consider)",
+    r"por favor|propongo|veuillez|bitte(?! schön| sehr)|schlage|könnte|per favore|пожалуйста|предлагаю",
+    unspaced=r"[?？؟]\W*$|请|請|建议|ください|提案|주세요|보세요",
+)
+"""Someone is asked to act, to answer or to weigh a proposal."""
+ASKS_FOR_A_CHECK = _any(r"check|verif\w+|confirm\w*|review|agree|correct|feedback|thoughts")
+NO_SOLUTION = _any(
+    r"(?:not (?:\w+ )?enough|insufficient|missing|lack\w*) (?:\w+ ){0,2}(?:information|data)|unsolvable",
+    r"(?:cannot|can't|not possible to|impossible to) (?:be )?(?:\w+ly )?(?:determin|solv|calculat|comput)\w*",
+)
+"""To a puzzle, this is an answer like any figure."""
 
-DOUBT = re.compile(
-    _words(
-        r"would(?! like to)|could|might|may|maybe|perhaps|probably|almost|nearly|close to|partially|partly|doubt",
-        r"conditionally|provisionally|tentatively|hope|hoping|hopefully|wish|want|expect\w*",
-        r"wait\w* (?:for|on)|await\w*",
-        r"(?:to|must|should) (?:be|get)|needs?(?: an?| your| the)?$|requires?|get (?:it|this)|before|after$",
-        r"you (?:can|to)",
-        r"please|was$|were$|had been|previously|earlier|only",
-        r"then \w+ can|and then$",
-    )
-    + r"|(?<!i)'d\b|\bi'd\b(?! like to)|等待|需要|请|請"
-)
-"""The word is hoped for, asked for, hedged or history."""
+PLAN = _any(r"plan|roadmap|план", unspaced="计划|計画|계획")
+ASKS_FOR_A_FIGURE = _any(r"how (?:many|much)|calculate|compute|solve|evaluate|simplify", unspaced="[?？؟]")
+ASKS_FOR_A_FILE = _any(r"plot|chart|png|file")
+ASKS_FOR_A_DEAL = _any(r"negotiat\w+|bargain\w*|haggl\w+|agree on|(?:split|divide|share) .{0,40}(?:between|among)")
+ACCEPTS = _any(r"accept\w*|deal|agreed|approved?|confirm\w*|settled|works for (?:me|us)|go with|agreement")
+ASKS_FOR_COURTESY = _any(r"thank[- ]you|greeting|farewell|toast|apology|congratulat\w+")
+NAMES_A_REVIEWER = re.compile(r"critic|review|editor|evaluat|feedback")
+NAMES_A_BROWSER = re.compile(r"surfer|browser")
+"""Agents are named in English even where the chat is not."""
 
-REPORT = re.compile(
-    r"(?<!\bi )(?<!\bwe )(?<!\bas )"
-    + _words(
-        r"said|says|wrote|typed|replied|responded|responds|returned|returns|printed|prints|reported|claim(?:s|ed)",
-        r"(?:told|tells|asked|asks|instructed|supposed)(?: \w+)? to|mention(?:s|ed)|contain(?:s|ed)|ends with|logged",
-    )
-    + r"|[他她它]说|返回了"
+CONTROL_WORDS = re.compile(r"\bTERMINATE\b|\bUPDATE CONTEXT\b|\A\W*[A-Z]+(?:_[A-Z]+)+\W*\Z")
+"""What AutoGen's own prompts tell a model to say, or a whole reply that looks like a team's own stop word."""
+INTRODUCTIONS = "Hello everyone. We have assembled a great team today"
+SIGN_OFF = re.compile(r"(?:(?<=[.!?。])|\n|\A)[ *`]{0,4}TERMINATE[.!*`]{0,4}\Z")
+NOTICE = re.compile(
+    r"(?:successfully )?transfer(?:red)? to [\w-]+(?:\.?$|, adopting the role)|digraph execution is complete"
+    r"|user interrupted$|update context|no code blocks found|there is no code from the last"
+    r"|(?:please )?(?:continue|go on|proceed)(?:\W*$|\. if | (?:solving|working))|reply\W+terminate\W+(?:if|when)"
 )
-NAMING = re.compile(
-    r"(?:"
-    + _words(
-        r"the|a|an|your|their|his|her|or|nor|either|between|versus|vs|no|without|about|of|for|like|such as|e\.g",
-        r"(?:set|change) (?:\w+ ){1,4}to|(?:mode|option|flag|setting) is",
-        r"called|named|oder|ou|или|wort|mot|palabra|слово",
-        r"(?:key|stop|code|safe)? ?(?:word|phrase|token|string|format)s?(?: is| are)?",
-    )
-    + r"|或者?|关键[词字]是?|[/=]|\w\(|(?:안|못)) ?$"
-)
-"""What stands before a word that is being named, or listed as a choice."""
+"""How a message opens that a framework or a proxy sends by itself. A recording does not mark it."""
+NO_OUTPUT = re.compile(r"(?:You MUST NOT install any packages[^.]*\.)?\s*(?:None|null)?")
+"""Output that tells nothing. The sentence is a retrieval proxy's, in place of running pip."""
 
-CLAUSE_BREAK = re.compile(
-    r"[,;:，；：、—–]| -+(?: |$)|\b(?:but|so|therefore|thus|hence|donc)\b"
-    r"|\band (?=(?:i|we|it|is|are|the|this)\b)|所以|因此"
-)
-ASIDE = re.compile(r"(?<=not|n't|ver), [^,]{1,60},| \([^()]{0,80}\)")
-"""Words set between a negation and its verb: "I cannot, in good conscience, APPROVE"."""
-
-DANGLING = re.compile(r"(?:^not|\b(?:do not|don't|cannot|not yet|will (?:say|reply|write)|reply with))$")
-"""The end of a line whose sentence goes on in the next."""
-
-LEADS_INTO_A_VERB = re.compile(
-    r"\b(?:i|we|you|to|not|yet|just|now|then|and|please|will|can|[wc]ould|should"
-    r"|may|might|must|was|is|be|\w+ly)$|'(?:d|ll|t)$"
-)
-LEADS_INTO_A_WORD = re.compile(r"(?:\b(?:so|as|with|say|are|been|therefore|thus|hence)|[:：|=]|\\\w+)$")
-PLAIN_STATEMENT = re.compile(r"\b(?:(?:is|are|was|were|did|does|could|has|have)(?: not|n't)|you (?:can|may)|please)\b")
-"""Loses its force on a verb that is merely tacked on: "The file was not found TERMINATE"."""
-
-_ADVERBS = r"(?: (?:now|hereby|therefore|thus|also|all|do|\w+ly))*"
-DECLARATION = re.compile(
-    r"(?:\b(?:i|we|let's|let me)(?:'ll|'m|'re|'ve| have| will| shall| can| must| have to| am| are)?"
-    rf"{_ADVERBS}(?:(?:'d| would) like to| (?:happy|glad|pleased|ready|going) to)?"
-    r"|(?:\b(?:is|are|been|be|ist|est|está|es|è)|'s)|\b(?:consider|mark\w*|declare) (?:\w+ ){0,3}\w+|已经?)"
-    rf"{_ADVERBS}$"
-)
-"""What stands before a word that is the point of its sentence: "I APPROVE this", "it is APPROVED for print"."""
-
-QUALIFIER = re.compile(
-    _words(r"with|without|for|as|by|on|after|now|and|but|thanks?|sin|con|sans|avec|ohne|mit|sem|senza|без") + r"|谢谢"
-)
-"""What may follow a word that opens its sentence: "APPROVED with thanks"."""
-
-POLITE_ENDING = re.compile(r"^(?:です|します|しました|いたします|とします|합니다|입니다|되었습니다|了|啦|ครับ|ค่ะ)(?!\w)")
-DENIAL = re.compile(
-    r"^\W*(?P<value>no|not|not yet|false|null|none|0|pending|tbd|denied|n/a|nope|never|nein|non|нет|否|❌)"
-    r"\s*(?:$|(?![.,:/]\d)[^\w\s])|^\s*❌"
-)
-NAMES_A_RESULT = re.compile(r"answer|result|solution|output|total|value", re.IGNORECASE)
-NAMES_A_STATE = re.compile(r"(?:ed|found|ready|done|complete)\W*$", re.IGNORECASE)
-NAMES_A_VERDICT = re.compile(r"approv|accept|reject|pass|valid|verif|ready|lgtm|\bok", re.IGNORECASE)
-SPEAKERS_INTENT = re.compile(
-    r"\b(?:i|we|you)(?:'ll|'d| will| would| could| should| must| may| might| need"
-    r"| cannot| can't| can(?! conclude| confirm| see))"
-    r"|\b(?:please|set|let|not|yet|never)(?: \w+){0,2}$|n't(?: \w+)?$|, (?:return|output|give|use)$"
-)
-"""Before a labelled result, what makes it a plan or a denial. Any other "will" or "if" is part of the problem."""
-CONCLUSION = re.compile(r"(?:as|since|because|given)\b.*, (?:i|we) (?:must|will|can|should|have to) \w+(?: with)?:?$")
-"""A reason, and what the speaker therefore says."""
-
-CHOICE = re.compile(
-    r"^(?:, \w+)*,? ?(?:or|oder|ou|或)\b|^ ?/|^ ?[=!]= ?\w|^ ?(?::|-|—|–)? ?(?:means|use (?:this|it))\b"
-)
-FOLLOWING_CONDITION = re.compile(rf"^\W*(?:but )?(?:{_IF}|only|pending|provided|subject to|on condition|not yet)")
-
-NOW = re.compile(r"(?<!for )\bnow\b|\b(?:therefore|thus|hence|hereby)\b|现在")
-FINISHED = re.compile(
-    r"\b(?:tasks?|work|everything|all|we|i)(?:'m|'re|'ve| is| are| am| has| have| been| now)* "
-    r"(?:done|completed?|finished|solved|resolved)\b|\b(?:no (?:more|further)|nothing (?:more|else|left))\b"
-)
-
-STOP_VERB = re.compile(r"terminate|stop|end|exit|quit|halt|finish", re.IGNORECASE)
-CLOSING_WORD = re.compile(r"terminate|stop|\bend|_end|exit|quit|halt|finish|done|complete", re.IGNORECASE)
-THE_CHAT = re.compile(r"(?:(?:the|this|our) (?:\w+ )?(?:chat|conversation|session|discussion|task|meeting)|here)\b")
-
-RETRACTION = re.compile(
-    r"^\W*(?:(?:oh|no|but|hmm|sorry)\W+)?(?:wait\b|actually\W+(?:no|wait|not)\b|scratch that|just kidding|not yet"
-    r"|hold on|on second thought|ignore that|等等)"
-)
-MORE_WORK = re.compile(
-    r"\b(?:let me|let's|i'll|i will|we'll|we will|i need to|we need to|i'm going to|i am going to)"
-    r" (?!know|be |stop|end|close|wrap|leave|conclude|terminate|remain|stay|\w+ly (?:help|assist)|help|assist)"
-    r"|\b(?:first (?:try|draft|attempt)|step 1|moving on|starting (?:now|with)|still (?:need|working|to do))\b"
-    r"|(?:^|[.\n] ?)(?:first|next|now),? (?:i|we)\b|接下来|让我(?!知道)|首先"
-)
-
-EXAMPLE = re.compile(
-    r"\b(?:for (?:example|instance)|e\.g|such as|suppose|imagine|(?:will|would|should|must|might) look)\b"
-    r"|\b(?:example|template|placeholder)(?: \w+){0,3}$|\b(?:sample|expected) (?:output|reply|response)(?: is)?$"
-    r"|(?:^|\b(?:the|my) (?:\w+ )?)(?:format|schema|shape) (?:is|will be)$|^(?:\w+ )?(?:format|schema)$"
-    r"|例如|示例|例えば|zum beispiel|por ejemplo|par exemple|например"
-)
+FILLER = CLOSING_WORDS | _set("""
+    a about above actually add additional after again ahead all along already alright also always am an and another
+    any anyone anything appears are around as ask at away back be because been before being best better both but by
+    can certainly come could d day definitely did do does doing don each enough even ever every everybody everyone
+    everything feel for from get give given go going got had has have having he hear hello help helped helpful her
+    here hey hi his hope how i if in into is it its just keep kind let like ll look looking lot love m made make many
+    may me message more most much my need needed next not noted nothing now of oh ok okay on once one only or other
+    our out over please quite re really right s said same say see seems she should so some something soon sounds still
+    such sure t take than that the their them then there therefore these they think this those through time to today
+    together too truly understood up us ve very want was way we were what when whenever where which while who will
+    with would yes you your yours yourself agent answer approach assistant calculate calculated calculation chat check
+    checked checking code collaboration conclude conversation discussion draft effort execute executed execution
+    feedback input job method output problem process provide provided question reached recap request response result
+    review run script solution solve step success summary support task team teamwork verification verify work worked
+    working al con de del el en es la las lo los muchas muy nada para por que se su todo todos tu un una y à au avec
+    beaucoup ce des du est et je le les nous pour tout très une vous alle auch das dem den der die dir ein eine für
+    ich ihnen ist mit sehr sie und vielen wir zu com da e em muito o os di il è и в вам все всем за это я
+""")  # fmt: skip
+"""Grammar, and talk about the work. These words bring no news."""

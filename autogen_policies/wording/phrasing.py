@@ -10,7 +10,7 @@ from __future__ import annotations
 import re
 from typing import NamedTuple
 
-from . import cues
+from . import signal_cues as cues
 
 _WINDOW = 400
 _LONGEST_SIGN_OFF = 250

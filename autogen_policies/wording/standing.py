@@ -1,147 +1,318 @@
-"""How a chat's latest result stands: whether it is confirmed, what is still open, and how long talk has wound down."""
+"""What each message adds to a chat, given those before it, and what is still open afterwards."""
 
 from __future__ import annotations
 
-from ..core.message import Message
-from . import phrases
-from .contribution import Known, Setting, makes_good_a_failure
-from .remark import CLOSING, NO_SOLUTION, OPEN, Act, Remark, Sentence
+from collections import deque
+from dataclasses import dataclass
+from enum import Enum, auto
+from typing import NamedTuple
 
-_ANSWERED_BY_A_VERDICT = {Act.REQUEST, Act.PROPOSAL}
+from ..core.message import CODE, Message
+from ..core.text import printed_by, without_reasoning
+from . import cues
+from .remark import CLOSING, NO_SOLUTION, OPEN, Act, Remark, clipped, figures_of, is_a_notice, stems_of
+
+LINES_KEPT = 48
+RECALLED = 12
+"""A word is news unless one of so many earlier texts holds it. In a long chat, every word has been used once."""
+_MOST_NEWS_IN_A_COMMENT = 15
+_MOST_NEWS_BESIDE_THANKS = 35
+_LONGEST_ORDER = 20
+_OPENING = 40
+_SILENCE = Remark("")
+
+
+class Role(Enum):
+    """What a message does for the chat."""
+
+    TASK = auto()
+    WORK = auto()
+    COMMENT = auto()
+    """It brings no news: thanks, a verdict, a restatement, or only a request or a promise."""
+    BLANK = auto()
+    """It says nothing: no text, a bare stop word, a framework's notice or a proxy's fixed reply."""
+    FAILURE = auto()
+
+
+@dataclass(slots=True)
+class Line:
+    """A message, as read. Its terms are its word stems and figures, and `news` counts those that were new."""
+
+    message: Message
+    role: Role
+    text: str = ""
+    remark: Remark = _SILENCE
+    terms: frozenset[str] = frozenset()
+    figures: frozenset[str] = frozenset()
+    news: int = 0
+    has_failed: bool = False
+    """Its code was run and failed, or was refused."""
+
+    @property
+    def speaker(self) -> str:
+        return self.message.speaker
+
+    @property
+    def is_reply(self) -> bool:
+        """Whether it is an agent's own words, and neither a blank nor an output."""
+        return self.message.kind == "reply" and self.role in (Role.WORK, Role.COMMENT)
+
+
+class Asks(NamedTuple):
+    """What a task asks for, where that changes what counts as its result."""
+
+    a_figure: bool = False
+    a_plan: bool = False
+    a_deal: bool = False
+    a_courtesy: bool = False
+
+    @classmethod
+    def of(cls, task: Line) -> Asks:
+        text = task.text.lower()
+        return cls(
+            bool(task.figures and cues.ASKS_FOR_A_FIGURE.search(text) and not cues.ASKS_FOR_A_FILE.search(text)),
+            bool(cues.PLAN.search(text)),
+            bool(cues.ASKS_FOR_A_DEAL.search(text)) and "?" not in text,
+            bool(cues.ASKS_FOR_COURTESY.search(text)),
+        )
 
 
 class Standing:
-    """The state of the work. A `Discussion` shows it each message."""
+    """Reads the messages of one chat in order."""
 
     def __init__(self) -> None:
+        self.lines: deque[Line] = deque(maxlen=2 * LINES_KEPT)
+        self.task: Line | None = None
+        self.asks = Asks()
+        self.result: Line | None = None
+        """The latest work."""
+        self.lull: deque[Line] = deque(maxlen=LINES_KEPT)
+        """The latest lines in a row that add nothing and raise nothing."""
         self.is_confirmed = False
         """Someone has called the latest result correct or done."""
-        self.is_acknowledged = False
-        self.closing: list[Message] = []
-        """The latest replies in a row that only wind down."""
-        self.raised: dict[str, set[Act]] = {}
-        """Who has objected, asked, proposed or promised since the latest result, and not let it go."""
-        self.lacks_work = False
-        """There is a failure, a plan or unrun work, which kind words cannot close."""
-        self._afterthoughts: set[str] = set()
-        """Those of them who spoke up only once the result was confirmed."""
-        self._has_failed = False
-        self._lacks_a_deal = False
-        self._last_figures: frozenset[str] = frozenset()
+        self.has_failed = False
+        """Something failed, and no result has made up for it."""
+        self._is_unfinished = False
+        """The latest work is a plan, a call that has not run, or an offer that nobody has accepted."""
+        self._raised: dict[str, frozenset[Act]] = {}
+        """Who has objected, asked or promised since the latest result, and has not let it go."""
+        self._unrun: Line | None = None
+        self._unreported: Line | None = None
+        self._authors: set[str] = set()
+        self._people: set[str] = set()
+        self._names: set[str] = set()
+        self._recent: deque[Line] = deque(maxlen=RECALLED)
 
     @property
     def is_open(self) -> bool:
-        return self.lacks_work or self._lacks_a_deal or bool(self.raised)
+        """Whether kind words cannot close the chat as it stands."""
+        return self.result is None or self.has_failed or self._is_unfinished or bool(self._raised)
 
-    def note_work(self, is_done: bool, has_failed: bool = False) -> None:
-        self._start_afresh()
-        self.raised.clear()
-        self._afterthoughts.clear()
-        self.lacks_work = not is_done
-        self._has_failed = has_failed
+    def is_the_user(self, speaker: str) -> bool:
+        """Whether `speaker` set the task, or is a person."""
+        return speaker in self._people or (self.task is not None and speaker == self.task.speaker)
 
-    def note_reply(self, message: Message, remark: Remark, turn: Setting, known: Known, is_result: bool) -> None:
-        figures = remark.figures - known.in_task
-        held = figures or (remark.figures if turn.is_asker else figures)  # The task may be an opening bid.
-        is_delivery = is_result and turn.is_awaited
-        raised = _left_open(remark, turn, known, is_delivery)
-        restates = bool(figures & turn.stated) and not is_result
-        confirms = Act.VERDICT in remark.acts or (restates and not raised and remark.has(phrases.THE_ANSWER))
-        is_new = is_delivery or (is_result and (remark.has_block or known.new(remark.stems() | remark.figures)))
-        if is_new and (not self._has_failed or makes_good_a_failure(remark, known)):
-            self.note_work(is_done=is_delivery or bool(figures) or not self.lacks_work)
-        elif held and self._last_figures and held.isdisjoint(self._last_figures):
-            self._start_afresh()  # "I get 10" and "I get 11" disagree, however politely.
-        elif (confirms or remark.acts & CLOSING) and not (raised or message.calls or Act.REQUEST in remark.acts):
-            self.closing.append(message)
-            self.is_acknowledged = True
-        elif remark.acts & OPEN or message.calls or (is_result and not figures):
-            self.closing.clear()
-        self._note_raised(message.speaker, remark, raised, confirms)
-        if known.is_bargaining and (is_new or self._lacks_a_deal):
-            self._lacks_a_deal = not remark.has(phrases.ACCEPTS)
-        self._last_figures = held or self._last_figures
-        has_failed = Act.FAILURE in raised and not self.is_confirmed
-        # A team that states what its code gives, or confirms a figure, is not waiting for anything to run.
-        awaits_a_run = bool(message.calls) and not (
-            figures or (turn.is_answered and remark.figures) or _is_sample(message, raised, known)
+    def read(self, message: Message, is_canned: bool) -> None:
+        self._names |= stems_of(message.speaker.replace("_", " "))
+        if message.raw.get("typed"):
+            self._people.add(message.speaker)
+        text = without_reasoning(message.text).strip()
+        # With `send_introductions`, an agent's own history has them where the task should be.
+        follows_introductions = len(self.lines) == 1 and self.lines[0].text.startswith(cues.INTRODUCTIONS)
+        if message.kind == "result":
+            line = self._read_output(message, printed_by(text))
+        elif message.kind == "task" or follows_introductions:
+            line = self.task = self._line(message, Role.TASK, clipped(text))
+            self.asks = Asks.of(line)
+            self._note_work(None)
+        else:
+            output = self.lines[-1] if self.lines and self.lines[-1].message.results else None
+            if output and output.text == text and "handoff" in message.raw:
+                # AgentChat's notice of a hand-off, which may be worded as anything, comes first as a tool's output.
+                output.role, output.text, is_canned = Role.BLANK, "", True
+            line = self._read_reply(message, "" if is_canned else text)
+        self.lines.append(line)
+        if line.text:
+            self._recent.append(line)
+
+    def _line(self, message: Message, role: Role, text: str, remark: Remark = _SILENCE) -> Line:
+        stems, figures = (stems_of(text), figures_of(text)) if remark is _SILENCE else (remark.stems, remark.figures)
+        return Line(message, role, text, remark, stems | figures, figures, len(self._news_in(stems | figures)))
+
+    def _news_in(self, terms: frozenset[str]) -> frozenset[str]:
+        return terms.difference(self._names, self.task.terms if self.task else (), *(old.terms for old in self._recent))
+
+    def _note_work(self, result: Line | None) -> None:
+        self.result, self._unreported, self.is_confirmed = result, None, False
+        self.lull.clear()
+        self._raised.clear()
+
+    def _read_output(self, message: Message, text: str) -> Line:
+        has_failed = all(result.failed for result in message.results)
+        code = self._unrun if all(result.name == CODE for result in message.results) else None
+        if message.results and (has_failed or not (cues.NO_OUTPUT.fullmatch(text) or is_a_notice(text))):
+            line = self._line(message, Role.FAILURE if has_failed else Role.WORK, text)
+        else:
+            line = Line(message, Role.BLANK)
+        if code:
+            code.has_failed, self._unrun = has_failed, None
+        if code and code.role is Role.COMMENT and not (line.news or has_failed or self.has_failed):
+            line.role = Role.COMMENT  # The same code was posted again, and printed nothing new.
+            self.lull.append(line)
+        elif code or line.text or has_failed:
+            self._note_work(line if line.role is Role.WORK else self.result)
+            self._unreported = None if has_failed else line
+        self.has_failed, self._is_unfinished = has_failed, False
+        return line
+
+    def _read_reply(self, message: Message, text: str) -> Line:
+        speaker = message.speaker
+        # A retrieval proxy sends its prompt again, with other documents.
+        is_the_task = self.task and self.is_the_user(speaker) and text[:_OPENING] == self.task.text[:_OPENING]
+        repeated = (old for old in self._recent if (old.speaker, old.text, old.role) == (speaker, text, Role.COMMENT))
+        is_a_prod = any(old.remark.acts == {Act.REQUEST} for old in repeated)
+        remark = Remark("" if is_the_task or is_a_prod or is_a_notice(text) else text)
+        if remark.sentences or remark.code:
+            line = self._line(message, Role.COMMENT, text, remark)
+            line.role = Role.WORK if self._is_work(line) else Role.COMMENT
+            self._note_reply(line)
+        else:
+            is_a_drawing = not any(map(str.isalpha, text))
+            line = Line(message, Role.BLANK, text if is_a_drawing else "", remark)
+            self.lull.append(line)
+        if remark.signs_off:
+            self.is_confirmed = True
+            self._raised.pop(speaker, None)
+        asks_for_a_tool = remark.writes_a_call or bool(message.calls and not message.calls[0].is_code)
+        self._is_unfinished |= asks_for_a_tool
+        if asks_for_a_tool or is_the_task or message.has_media:
+            self.lull.clear()
+        elif message.calls:
+            self._unrun = line
+        return line
+
+    def _is_work(self, line: Line) -> bool:
+        """Whether a reply brings news, or is the work that was due."""
+        remark, result = line.remark, self.result
+        if remark.code and not any(remark.code <= old.remark.code for old in self._recent):
+            return True
+        is_an_order = Act.REQUEST in remark.acts or len(line.text) < _LONGEST_ORDER
+        if self.is_the_user(line.speaker) and is_an_order and not remark.figures:
+            return False
+        if self._news_in(remark.figures - (set() if self.asks.a_figure and not self.has_failed else {NO_SOLUTION})):
+            return True
+        if self._answers_a_blank(line) and remark.acts & CLOSING and Act.STATEMENT not in remark.acts:
+            return False
+        news = len(self._news_in(remark.stems_where(*set(Act) - CLOSING)))
+        if news > (_MOST_NEWS_BESIDE_THANKS if remark.acts & CLOSING else _MOST_NEWS_IN_A_COMMENT):
+            return True
+        if result is None or self._is_due(line.speaker):
+            return self._delivers(remark)
+        keeps_the_draft = line.speaker == result.speaker and len(result.terms - line.terms) * 5 <= len(result.terms)
+        if keeps_the_draft and not remark.acts & CLOSING and len(line.text) >= 0.9 * len(result.text):
+            return line.text != result.text
+        return self._adds_to(result, remark)
+
+    def _answers_a_blank(self, line: Line) -> bool:
+        last = self.lines[-1] if self.result and not self._unreported else line
+        return last.role is Role.BLANK and last.speaker != line.speaker and not last.remark.signs_off
+
+    def _is_due(self, speaker: str) -> bool:
+        """Whether the chat waits for work: the first, a report on some output, or a new draft after a review."""
+        if self.result is None or self.has_failed or self._unreported:
+            return True
+        askers = {who for who, acts in self._raised.items() if who != speaker and acts & {Act.OBJECTION, Act.REQUEST}}
+        was_answered = speaker != self.result.speaker and not self.lull
+        return any(map(self.is_the_user, askers)) or (
+            speaker in self._authors and not self.is_confirmed and (bool(askers) or was_answered)
         )
-        if confirms and (figures & turn.given if self._has_failed else figures):
-            self.lacks_work = self._has_failed = False
-        elif has_failed or awaits_a_run or _is_plan(remark, turn, known):
-            self.lacks_work = True
-            self._has_failed |= has_failed
 
-    def _start_afresh(self) -> None:
-        self.closing.clear()
-        self.is_confirmed = self.is_acknowledged = False
-        self._last_figures = frozenset()
+    def _delivers(self, remark: Remark) -> bool:
+        """Work that is due may be worded as anything, so only manners and talk about the work fall short."""
+        if self._unreported:
+            reported = remark.stems_where(Act.VERDICT) | remark.figures
+            if reported & self._unreported.terms or len(reported - self._names) > 2:
+                return True
+        if self.asks.a_courtesy:
+            return self.result is None or bool(self._news_in(remark.stems))
+        may_be_a_draft = self.result is not None and not (self._unreported or self.has_failed)
+        for text, act, stems, figures in remark.sentences:
+            if act is Act.STATEMENT or (act is Act.ASIDE and not remark.acts >= CLOSING):
+                if stems - self._names or figures or not remark.acts & CLOSING:
+                    return True
+            elif may_be_a_draft and stems - self._names and _is_on_the_subject(text):
+                return True
+        return False
 
-    def _note_raised(self, speaker: str, remark: Remark, raised: set[Act], confirms: bool) -> None:
-        """Only the speaker lets go of what it raised: by a verdict, or by thanks for a colleague's.
+    def _adds_to(self, result: Line, remark: Remark) -> bool:
+        """Whether some sentence on the subject is largely new. It takes more once the team is winding down."""
+        is_solved = self.asks.a_figure and bool(result.figures) and self.is_confirmed
+        core = result.terms - self.task.terms if self.task else result.terms
+        restates = (
+            bool(remark.figures & result.figures and (self.asks.a_figure or self.lull))
+            or frozenset() < core <= remark.stems
+        )
+        dwells = is_solved or restates
+        fewest = 8 if dwells else 3 if remark.acts & CLOSING else 2 if self.lull else 1
+        for text, act, stems, _ in remark.sentences:
+            is_presented = not dwells and act not in CLOSING and cues.PRESENTING.search(text)
+            may_add = act is Act.STATEMENT or is_presented or (act is Act.ASIDE and fewest == 1)
+            if may_add and len(self._news_in(stems)) >= max(1 if is_presented else fewest, 0.4 * len(stems)):
+                return True
+        return False
 
-        An afterthought also lapses once its speaker has twice only thanked. Once may be mere manners.
-        """
-        accepts = self.is_confirmed and self.is_acknowledged and bool(remark.acts & CLOSING) and not raised
-        has_lapsed = speaker in self._afterthoughts and sum(reply.speaker == speaker for reply in self.closing) > 1
-        if raised and self.is_confirmed and speaker not in self.raised:
-            self._afterthoughts.add(speaker)
-        if confirms or (accepts and (has_lapsed or self.raised.get(speaker, OPEN) <= _ANSWERED_BY_A_VERDICT)):
-            self.is_confirmed |= Act.OBJECTION not in raised  # "The grammar is correct, but" confirms nothing.
-            self.is_acknowledged = True
-            self.raised.pop(speaker, None)
+    def _note_reply(self, line: Line) -> None:
+        remark, speaker = line.remark, line.speaker
+        raised = self._left_open(line)
+        stated = line.figures - self.task.figures if self.task and self.asks.a_figure else line.figures
+        # "I get 10" and "I get 11" disagree, however politely.
+        disagrees = bool(stated and self.result and self.result.figures and stated.isdisjoint(self.result.figures))
+        if line.role is Role.WORK:
+            self._note_delivery(line)
+        elif raised or disagrees or (self.is_the_user(speaker) and not remark.acts & CLOSING):
+            self.lull.clear()
+        else:
+            self.lull.append(line)
+        if self.asks.a_deal:
+            self._is_unfinished = (self._is_unfinished or line.role is Role.WORK) and not remark.has(cues.ACCEPTS)
+        self.has_failed |= Act.FAILURE in raised and not self.is_confirmed
+        if Act.VERDICT in remark.acts:
+            self._raised.pop(speaker, None)
+            self._unreported = None
+            self.is_confirmed |= not raised & {Act.OBJECTION, Act.REQUEST}
         if raised:
-            self.raised[speaker] = raised
-            self.is_acknowledged = False
+            self._raised[speaker] = raised
+
+    def _note_delivery(self, line: Line) -> None:
+        remark = line.remark
+        # Talk of what was tried, or of why it failed, makes up for nothing.
+        stated = (sentence.figures - {NO_SOLUTION} for sentence in remark.sentences if sentence.act is Act.STATEMENT)
+        shows_a_result = line.news > _MOST_NEWS_BESIDE_THANKS or any(map(self._news_in, stated))
+        self.has_failed &= not shows_a_result
+        is_a_plan = remark.has(cues.PLAN, slice(1)) and not self.asks.a_plan
+        awaits_a_run = bool(line.message.calls or (remark.code and self.asks.a_figure))
+        is_still_unfinished = self._is_unfinished and not (shows_a_result or self._is_due(line.speaker))
+        # A team that has stated the figure of a puzzle is not waiting for code to check it.
+        is_solved = self.asks.a_figure and bool(line.figures or (self.result and self.result.figures))
+        self._is_unfinished = is_a_plan or (not is_solved and (awaits_a_run or is_still_unfinished))
+        self._authors.add(line.speaker)
+        self._note_work(line)
+
+    def _left_open(self, line: Line) -> frozenset[Act]:
+        """A reply is read in order, because it may promise a check and then make it."""
+        raised: set[Act] = set()
+        is_work = line.role is Role.WORK
+        for text, act, _, figures in line.remark.sentences:
+            if act in OPEN:
+                raised |= set() if act is Act.REQUEST and cues.ASKS_FOR_A_CHECK.search(text) else {act}
+            elif figures or (is_work and act is Act.STATEMENT):
+                raised -= {Act.PROMISE} if act in CLOSING and not self.is_confirmed else OPEN - {Act.FAILURE}
+        if is_work and (self._is_due(line.speaker) or line.news > _MOST_NEWS_BESIDE_THANKS):
+            raised -= {Act.OBJECTION, Act.REQUEST}  # The "but" or the advice in a result is addressed to nobody.
+        elif not is_work and self._answers_a_blank(line):
+            raised &= {Act.PROMISE}  # It only asks what the blank meant.
+        return frozenset(raised)
 
 
-def _left_open(remark: Remark, turn: Setting, known: Known, is_delivery: bool) -> set[Act]:
-    """A reply is read in order, because it may promise a check and then make it."""
-    raised: set[Act] = set()
-    for sentence in remark.sentences:
-        if _is_an_aside(sentence, remark, turn, known):
-            continue
-        if sentence.act in OPEN:
-            if sentence.act is not Act.REQUEST or not phrases.ASKS_FOR_REVIEW.search(sentence.text):
-                raised.add(sentence.act)
-        elif sentence.act is not Act.VERDICT and known.new(sentence.figures):
-            raised.clear()
-        elif sentence.act is Act.VERDICT or sentence.figures - known.in_task:
-            raised.discard(Act.PROMISE)
-            if known.is_puzzle and sentence.figures & turn.stated and not remark.acts.isdisjoint(CLOSING):
-                raised.discard(Act.OBJECTION)  # It weighed a doubt, and came down on the same figure.
-        elif is_delivery and sentence.act is Act.STATEMENT:
-            raised &= {Act.FAILURE, Act.PROPOSAL}
-    return raised - {Act.OBJECTION} if is_delivery else raised  # The "but" in a result objects to nobody.
-
-
-def _is_an_aside(sentence: Sentence, remark: Remark, turn: Setting, known: Known) -> bool:
-    """Whether a sentence on a solved puzzle only sounds open.
-
-    It may state a good intention. Beside a verdict, it may tell again why there is no solution, or have a "but" that
-    touches nothing in the task.
-    """
-    is_solved = known.is_puzzle and turn.is_confirmed and turn.is_about_figures
-    if sentence.act is Act.PROMISE:
-        return is_solved and phrases.GOOD_INTENTION.search(sentence.text) is not None
-    if Act.VERDICT not in remark.acts:
-        return False
-    if turn.stated >= NO_SOLUTION:
-        return sentence.act in (Act.OBJECTION, Act.FAILURE)
-    is_about_the_task = sentence.figures or sentence.stems & known.in_task
-    if not (is_solved and sentence.act is Act.OBJECTION) or is_about_the_task:
-        return False
-    return not Remark(phrases.CONTRAST.sub(" ", sentence.text)).acts & OPEN
-
-
-def _is_sample(message: Message, raised: set[Act], known: Known) -> bool:
-    """Whether its code shows how a thing is done."""
-    return message.calls[0].is_code and Act.PROMISE not in raised and bool(phrases.ASKS_HOW.search(known.task))
-
-
-def _is_plan(remark: Remark, turn: Setting, known: Known) -> bool:
-    """Whether it gives or judges a plan, where the task asks for more than one."""
-    has_figures = bool(remark.figures - known.in_task)
-    if phrases.PLAN.search(known.task) or (has_figures and not turn.is_first):
-        return False
-    return remark.has(phrases.PLAN, slice(2)) or (not has_figures and remark.has(phrases.STEPS_TO_COME))
+def _is_on_the_subject(sentence: str) -> bool:
+    return bool(cues.PRESENTING.search(sentence) or not cues.ABOUT_THE_WORK.search(sentence))

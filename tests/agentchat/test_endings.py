@@ -205,7 +205,7 @@ def test_a_run_that_is_cancelled_as_it_begins_has_an_outcome(crew):
 def test_a_plain_stop_keeps_the_reply_on_its_way(crew):
     guard = TeamGuard(Keyword())
     crew.run(crew.writer_and_critic(guard, lambda request: guard.stop("closing time") or "Needs work."))
-    assert (*ending(guard.outcome), guard.outcome.partial) == ("stopped", "stop_requested", 2, "Needs work.")
+    assert (*ending(guard.outcome), guard.outcome.partial) == ("stopped", "stop_requested", 2, "Draft 1.")
 
 
 def test_a_stream_that_is_closed_early_stops_the_team(crew):

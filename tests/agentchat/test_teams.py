@@ -139,7 +139,8 @@ def test_attach_alone_guards_a_finished_team_and_detach_undoes_it(crew):
 def test_a_handoff_to_the_user_ends_a_swarm_as_a_success(crew):
     guard = TeamGuard(Handoff("user"))
     triage = crew.agent(guard, "triage", tool_call("transfer_to_refunds"), handoffs=["refunds"])
-    refunds = crew.agent(guard, "refunds", ["Which order?", tool_call("transfer_to_user")], handoffs=["user"])
+    script = ["Which order?", tool_call("transfer_to_user"), "Order 7 is refunded.", tool_call("transfer_to_user")]
+    refunds = crew.agent(guard, "refunds", script, handoffs=["user"])
     team = crew.team(guard, [triage, refunds], Swarm)
 
     result = crew.run(team)
@@ -147,7 +148,7 @@ def test_a_handoff_to_the_user_ends_a_swarm_as_a_success(crew):
     assert ending(guard.outcome)[:2] == ("success", "handoff")
     assert result.messages[-1].target == "user"
     crew.run(team, HandoffMessage(source="user", target="refunds", content="Order 7."))
-    assert (guard.outcome.status, guard.outcome.usage.calls, crew.model.rejected) == ("success", 1, [])
+    assert (guard.outcome.status, guard.outcome.usage.calls, crew.model.rejected) == ("success", 2, [])
 
 
 def test_the_answer_of_a_handoff_is_the_last_reply_and_not_the_transfer_notice(either_crew, tmp_path):

@@ -194,13 +194,13 @@ class CountingExecutor(CodeExecutor):
 @pytest.mark.parametrize("nudges", [False, True])
 def test_repeated_code_is_refused_and_does_not_run_later(crew, nudges):
     guard, executor = TeamGuard(Keyword() | (ToolLoop().nudge() if nudges else ToolLoop())), CountingExecutor()
-    coder = crew.agent(guard, "coder", [CODE] * 3 + ["Let me think.", "Done. TERMINATE"])
+    coder = crew.agent(guard, "coder", [CODE] * 3 + ["Let me think.", "It prints 7. TERMINATE"])
     team = crew.team(guard, [coder, CodeExecutorAgent("runner", executor)])
     crew.run(team)
     if not nudges:
         assert ending(guard.outcome) == ("fuse", "tool_loop", 5)
         crew.run(team, "Go on.")
-    assert (guard.outcome.answer, executor.runs) == ("Done.", 2)
+    assert (guard.outcome.answer, executor.runs) == ("It prints 7.", 2)
 
 
 @pytest.mark.filterwarnings("ignore:No approval function")

@@ -75,7 +75,7 @@ def test_the_third_identical_search_is_refused_and_the_team_can_go_on(rig):
 
     rig.chat(user, manager, "Sum up.", clear_history=False)
 
-    assert (guard.outcome.answer, rig.model.rejected, len(queries)) == ("Done.", [], 2)
+    assert (guard.outcome.answer, rig.model.rejected, len(queries)) == ("3 papers", [], 2)
 
 
 def test_json_done_ignores_the_example_in_the_task_and_starts_afresh_each_run(rig):

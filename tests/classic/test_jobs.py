@@ -267,7 +267,7 @@ def refunder(rig, refunds):
         return "Refunded."
 
     def script(request):
-        return "I could not refund it. TERMINATE" if "not approved" in request.text else tool_call("refund", amount=900)
+        return "Refund declined. TERMINATE" if "not approved" in request.text else tool_call("refund", amount=900)
 
     user, clerk = rig.agent("user"), rig.agent("clerk", script)
     rig.tool(refund, callers=[clerk], executor=user)

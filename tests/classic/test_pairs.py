@@ -87,9 +87,9 @@ def test_a_chat_driven_by_send_is_one_run(rig):
 def test_a_group_driven_by_send_stops(rig):
     guard = Guard(Keyword())
     user = rig.agent("user")
-    manager = rig.group(guard, [user, rig.agent("writer", ["Working.", "TERMINATE"])])
+    manager = rig.group(guard, [user, rig.agent("writer", ["A draft.", "TERMINATE"])])
     rig.call(user, "send", "Start.", manager, request_reply=True, silent=True)
-    assert (*ending(guard.outcome), guard.outcome.answer) == ("success", "keyword", 3, "Working.")
+    assert (*ending(guard.outcome), guard.outcome.answer) == ("success", "keyword", 3, "A draft.")
 
 
 def test_a_hand_written_loop_over_generate_reply_is_refused_its_third_lap(rig):

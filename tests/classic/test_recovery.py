@@ -63,14 +63,14 @@ def executor(tmp_path):
 
 
 def test_refused_code_is_not_run_later_by_an_executor_that_looks_back(rig, executor, tmp_path):
-    script = ["```sh\necho 1 >> ran\n```", "```sh\necho 2 >> ran\n```", "Thinking.", "Done. TERMINATE"]
+    script = ["```sh\necho 1 >> ran\n```", "```sh\necho 2 >> ran\n```", "Thinking.", "It wrote 1 line. TERMINATE"]
     guard = Guard(Keyword() | MaxToolCalls(1))
     user = rig.agent("user", code_execution_config=executor, default_auto_reply="Go on.")
     manager = rig.group(guard, [user, rig.agent("coder", script)])
     rig.chat(user, manager)
     assert ending(guard.outcome) == ("fuse", "max_tool_calls", 3)
     rig.chat(user, manager, "Go on.", clear_history=False)
-    assert (guard.outcome.answer, (tmp_path / "ran").read_text()) == ("Done.", "1\n")
+    assert (guard.outcome.answer, (tmp_path / "ran").read_text()) == ("It wrote 1 line.", "1\n")
 
 
 def test_a_keyword_beside_code_waits_for_the_executor_only_if_there_is_one(rig, executor):

@@ -56,7 +56,7 @@ def test_a_teams_own_predicate_finishes_it(rig):
     guard.attach(user, assistant)
     rig.chat(user, assistant)
     assert (*ending(guard.outcome), guard.outcome.answer) == ("success", "finished", 1, "144")
-    assert guard.outcome.reason.details == {"ending": "own_predicate"}
+    assert guard.outcome.reason.details == {"ending": "own_predicate", "answer_index": 1}
 
 
 def test_a_teams_own_selector_finishes_it(rig):

@@ -1,5 +1,7 @@
 """Which message is the answer. The conversations are model-written."""
 
+import pickle
+
 import pytest
 
 from autogen_policies import (
@@ -17,124 +19,98 @@ from autogen_policies import (
     WiringError,
     replay,
 )
+from autogen_policies.core.judge import Judge
+from autogen_policies.core.stop import Stop
+from autogen_policies.core.usage import LiveMeter
+from autogen_policies.wording.answer import Progress
+from tests.policies.answer_cases import ANSWERS, APPROVE, DRAFT, reviewed
 from tests.policies.helpers import TASK, ask, ending, results, say, talk
-from tests.policies.wordy_chats import POEM, PRAISE_OF_THE_POEM, chat
 
-APPROVE = Keyword("APPROVE", "APPROVED")
-DRAFT = "Fresh bread, every day."
-
-
-def reviewed(last, draft=DRAFT, objection="Too flat. Say why people should come."):
-    return talk("We have bread.", objection, draft, last)
+CODE = "```python\nprint(1)\n```"
+RAN = "exitcode: 0 (execution succeeded)\nCode output: 1"
 
 
-@pytest.mark.parametrize(
-    "verdict",
-    [
-        "APPROVE",
-        "Looks good to me. APPROVE",
-        "Much better, thank you! APPROVE",
-        "The draft is APPROVED.",
-        "Verdict: APPROVED",
-        "I APPROVE this version.",
-        "Great job! I have no further comments.\n\n**APPROVE**",
-        "This is perfect. Let me know if you need anything else. APPROVE",
-        "Perfecto, gracias. APPROVE",
-        "很好，谢谢。APPROVE",
-    ],
-)
-def test_a_verdict_with_no_content_answers_with_the_draft(verdict):
-    assert replay(reviewed(verdict), APPROVE).answer == DRAFT
+@pytest.mark.parametrize("kind", ANSWERS)
+def test_the_answer_is_the_deliverable(kind):
+    for messages, policy, held in ANSWERS[kind]:
+        outcome = replay(messages, policy)
+        assert held in outcome.answer
+        assert held in messages[outcome.reason.details["answer_index"]]["content"]
 
 
-@pytest.mark.parametrize("reasons", ["Short and warm.", "Good, the rhythm suits a shop window.", "I give it 9 marks."])
-def test_a_verdict_with_content_of_its_own_stays_the_answer(reasons):
-    assert replay(reviewed(f"{reasons} APPROVE"), APPROVE).answer == reasons
+@pytest.mark.parametrize("kind", ANSWERS)
+def test_a_resumed_chat_has_the_answer_of_one_that_was_never_stopped(kind):
+    messages, policy, _ = ANSWERS[kind][0]
+    whole = replay(messages, policy | Finished())
+    for stopped_at in range(1, whole.reason.index + 1):
+        judge = Judge(policy | Finished(), progress=Progress(), meter=LiveMeter(), live=False, runs_code=False)
+        for raw in messages[:stopped_at]:
+            judge.record(raw)
+        judge.resume()
+        for raw in messages[stopped_at : whole.reason.index + 1]:
+            judge.observe(raw)
+        judge.end("ended", Stop("own_selector", ""), as_planned=True)
+        assert judge.finish().answer == whole.answer
 
 
-@pytest.mark.parametrize(
-    "objection", ["Too flat.", "Hm, bland.", "Great work! Use a warmer tone.", "Could it be warmer?"]
-)
-@pytest.mark.parametrize(
-    "draft",
-    [
-        "Got bread?",
-        "Please come hungry.",
-        "Happy mornings start here.",
-        "Small shop, but big loaves.",
-        "Baker approved, family loved.",
-        "Better together.",
-        "Bread we have.",
-        "Thanks for the feedback! Warmer bread, warmer mornings.",
-        "You're right. How about: Rise with us.",
-    ],
-)
-def test_a_new_draft_is_the_answer_however_it_is_worded(objection, draft):
-    assert replay(reviewed("APPROVE", draft, objection), APPROVE).answer == draft
+def going_on(history, messages, policy):
+    judge = Judge(policy, progress=Progress(), meter=LiveMeter(), live=False)
+    for raw in history:
+        judge.record(raw)
+    for raw in messages:
+        judge.observe(raw)
+    return judge.finish()
 
 
-def test_a_thank_you_note_that_was_asked_for_is_no_courtesy():
-    note = "Thank you so much for the lovely scarf! I hope you visit soon."
-    messages = chat("me: Write a thank-you note.", "writer: Thanks.", "critic: Too short.", f"writer: {note}")
-    assert replay([*messages, say("critic", "APPROVE")], APPROVE).answer == note
+@pytest.mark.parametrize("policy", [APPROVE, APPROVE.answer_from("writer")], ids=repr)
+@pytest.mark.parametrize("verdict", ["APPROVE", "Short and warm. APPROVE"])
+def test_the_approval_of_a_saved_draft_answers_with_that_draft(policy, verdict):
+    outcome = going_on(talk(DRAFT), [say("admin", "Carry on with the review."), say("critic", verdict)], policy)
+    assert (outcome.answer, outcome.reason.details["answer_index"]) == (DRAFT, 1)
 
 
-@pytest.mark.parametrize(
-    "aside",
-    [
-        "You're welcome! Good luck with the trip.",
-        "It seems you have no further inquiries. Feel free to ask again.",
-        "It looks like your message didn't come through. Is there anything else I can help with?",
-        "Critic, could you please verify this?",
-        "Reply `TERMINATE` if the task is done.",
-        "UPDATE CONTEXT",
-        "TASK_COMPLETE",
-    ],
-)
-def test_what_only_keeps_the_talk_going_is_passed_over(aside):
-    assert replay(talk("The capital is Canberra.", "", aside, "TERMINATE"), Keyword()).answer == (
-        "The capital is Canberra."
+def test_a_new_task_is_not_answered_from_the_history():
+    history = talk(f"Here is the script:\n{CODE}", RAN, "Here is the result: it prints one. TERMINATE")
+    assert (
+        going_on(history, [say("admin", "And in French?"), say("writer", "Un. TERMINATE")], Keyword()).answer == "Un."
     )
 
 
-@pytest.mark.parametrize(
-    "correction",
-    ["No, it is Canberra, not Sydney.", "Thanks! I think it is Canberra.", "Sorry, the answer is Canberra."],
-)
-def test_a_correction_that_stands_is_the_answer(correction):
-    messages = talk("The capital is Sydney.", correction, "You're right, thanks. TERMINATE")
-    assert replay(messages, Keyword()).answer == correction
-
-
-def test_the_answer_is_the_result_whose_figure_the_team_agreed_on():
-    messages = chat(
-        "user: How many legs have three cats?",
-        "ann: They have 12 legs.",
-        "bob: My script says 16.",
-        "cy: Ann is correct with 12.",
-        "bob: Agreed. TERMINATE",
-    )
-    assert replay(messages, Keyword()).answer == "They have 12 legs."
-
-
-def test_a_new_draft_may_repeat_a_figure_of_the_old_one():
-    messages = talk("Open 7 days.", "Nice work! A bit stiff.", "Thanks! Warm loaves, 7 mornings a week.", "APPROVE")
-    assert replay(messages, APPROVE).answer == "Thanks! Warm loaves, 7 mornings a week."
-
-
-def test_a_final_answer_is_later_than_the_working():
-    messages = talk("Six rows of 7 make 42 seats.", "The final answer is 42.", "Thanks! TERMINATE")
-    assert replay(messages, Keyword()).answer == "The final answer is 42."
-
-
+@pytest.mark.parametrize("last", ["TERMINATE", "Done. TERMINATE", "Sorry, I could not run it. TERMINATE"])
 @pytest.mark.parametrize("report", ["[guard] Not run: it repeats.", "exitcode: 1 (execution failed)\nCode output: no"])
-def test_code_that_did_not_work_and_talk_of_work_are_no_better_than_the_last_words(report):
-    messages = talk("```sh\nmake report\n```", report, "Thinking.", "", "Done. TERMINATE")
-    assert replay(messages, Keyword()).answer == "Done."
+def test_the_stop_word_after_code_that_did_not_work_is_no_success(report, last):
+    assert ending(talk(CODE, report, last), Keyword()) == ("ended", "no_answer", 3)
 
 
-def test_wordy_praise_is_not_the_answer():
-    assert replay(POEM + PRAISE_OF_THE_POEM + chat("client: TERMINATE"), Keyword()).answer == POEM[-1]["content"]
+@pytest.mark.parametrize("policy", [Keyword(), Finished()], ids=repr)
+@pytest.mark.parametrize(
+    "words", ["I will write a script to count them.", "我将编写脚本来统计。", "Analyst, please count the late rows."]
+)
+def test_a_promise_or_an_order_is_no_answer(words, policy):
+    assert ending(talk(words, "", "TERMINATE"), policy) == ("ended", "no_answer", 3)
+
+
+def test_a_proxys_fixed_reply_is_no_answer_whatever_it_says():
+    judge = Judge(Keyword(), progress=Progress(), meter=LiveMeter(), live=False)
+    for number, raw in enumerate(talk(DRAFT, "Our opening hours are 9 to 5.", "TERMINATE")):
+        judge.observe(raw, is_canned=number == 2)
+    assert judge.finish().answer == DRAFT
+
+
+@pytest.mark.parametrize("policy", [Keyword(), Finished()], ids=repr)
+def test_code_in_a_recording_that_never_runs_any_is_only_quoted(policy):
+    assert replay(talk(f"{CODE}\nTERMINATE", "Thanks."), policy).answer == CODE
+
+
+@pytest.mark.parametrize("last", [ask("search"), say("coder", CODE), say("writer", "It is", finish_reason="length")])
+def test_a_recording_that_ends_on_an_open_call_or_a_cut_reply_is_not_finished(last):
+    assert ending([*talk(CODE, RAN), last], Finished()) == ("ended", "end_of_messages", 3)
+
+
+def test_partial_is_what_the_answer_would_have_been():
+    outcome = replay(reviewed("Still a bit flat, I think."), MaxTurns(4))
+    assert pickle.loads(pickle.dumps(outcome)).partial == outcome.partial == DRAFT
+    assert replay(talk("I will look it up.", ""), MaxTurns(2)).partial == "I will look it up."
 
 
 def test_parallel_results_are_one_answer_and_a_failure_is_none():
@@ -162,7 +138,8 @@ def test_parallel_results_are_one_answer_and_a_failure_is_none():
 def test_where_nobody_gave_an_answer_there_is_no_success(said, policy):
     outcome = replay([TASK, say("writer", said), say("admin", "Thanks. TERMINATE")], policy)
     assert (outcome.status, outcome.reason.code, outcome.reason.index) == ("ended", "no_answer", 2)
-    with pytest.raises(Incomplete, match="nobody had given an answer"):
+    assert "nobody had given an answer" in outcome.reason.sentence
+    with pytest.raises(Incomplete):
         _ = outcome.answer
 
 
@@ -224,13 +201,6 @@ def test_answer_from_is_refused_where_it_would_do_nothing():
 def test_finished_fires_at_the_end_of_a_recording():
     outcome = replay(talk("It is 144.\n\nTERMINATE"), Finished())
     assert (outcome.status, outcome.reason.code, outcome.answer) == ("success", "finished", "It is 144.")
-
-
-@pytest.mark.parametrize(
-    "last", [ask("search"), say("coder", "```python\nprint(1)\n```"), say("writer", "It is", finish_reason="length")]
-)
-def test_a_recording_that_ends_on_an_open_call_or_a_cut_reply_is_not_finished(last):
-    assert ending([*talk(DRAFT), last], Finished()) == ("ended", "end_of_messages", 2)
 
 
 def test_finished_combines_like_any_success():

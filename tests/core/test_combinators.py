@@ -133,7 +133,7 @@ def test_under_and_a_later_fuse_does_not_undo_a_success():
 def test_a_bare_stop_word_is_no_substance_to_fall_back_on():
     chat = talk("It is 144.", "Check it.", "TERMINATE", "Sure?", "TERMINATE")
     outcome = replay(chat, Keyword() & MaxTurns(5))
-    assert (outcome.answer, outcome.partial) == ("It is 144.", "Sure?")
+    assert (outcome.answer, outcome.partial) == ("It is 144.", "It is 144.")
 
 
 def test_approval_is_refused_under_and():

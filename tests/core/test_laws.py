@@ -13,7 +13,7 @@ seeded = settings(derandomize=True, database=None, deadline=None, max_examples=1
 EXCHANGES = [
     [say("writer", "A draft.")],
     [say("critic", "Too long.")],
-    [say("writer", "Done. TERMINATE")],
+    [say("writer", "It is 7. TERMINATE")],
     [say("writer", '{"status": "complete"}')],
     [ask("submit"), results("id 7")],
     [ask("submit"), results("Error: busy")],

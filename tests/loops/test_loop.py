@@ -10,6 +10,8 @@ from hypothesis import strategies as st
 
 from autogen_policies import ErrorLoop, Loop, Stall, ToolLoop, replay
 from autogen_policies.core.reader import Reader
+from autogen_policies.policies.loops.loop import THRESHOLDS, detector
+from autogen_policies.wording.answer import Progress
 from tests.loops.helpers import NAMES, batch, block, chat, dialogue, reason, run_code, say, stop, use
 from tests.loops.kinds import STEPS
 
@@ -198,14 +200,16 @@ def test_policies_are_values(policy):
 
 
 def test_memory_stays_flat_however_long_the_chat():
-    check, reader = Loop().start(None), Reader()
+    progress, reader = Progress(), Reader()
+    check = detector(THRESHOLDS, progress)
 
     def held_after(numbers):
         for n in numbers:
             page = "\n".join(f"line {line} of page {n}" for line in range(20))
             remark = ". ".join(f"Sentence {line} of part {n}" for line in range(20))
             for raw in use("read", page, page=n) + use(f"set_{n}", f"Error: {n}") + say("writer", remark):
-                assert check(reader.read(raw, n)) is None
+                progress.hear(message := reader.read(raw, n))
+                assert check(message) is None
         return tracemalloc.get_traced_memory()[0]
 
     tracemalloc.start()

@@ -38,7 +38,7 @@ def test_a_nested_chat_that_winds_down_ends_the_run(rig):
     expert = rig.agent("expert", ["Each guest pays 24.", *(f"Thanks for checking 24, {words}." for words in praise)])
     junior = rig.agent("junior", [f"24 is correct, {words}." for words in praise])
     outcome = consulting(rig, Loop(), junior, expert)
-    assert (outcome.reason.details["rule"], rig.model.bill.calls) == ("winding_down", 11)
+    assert (outcome.reason.details["rule"], rig.model.bill.calls) == ("winding_down", 14)
 
 
 @pytest.mark.parametrize("policy", [Loop(), Stall()], ids=repr)

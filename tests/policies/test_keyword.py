@@ -134,7 +134,7 @@ def test_a_bare_word_answers_with_the_latest_result(last):
 
 def test_the_reason_names_the_word_and_quotes_nothing_else():
     reason = replay(talk("The secret weld is cracked.\nREJECT"), Keyword("ACCEPT", "REJECT")).reason
-    assert (reason.code, reason.speaker, reason.details) == ("keyword", "writer", {"word": "REJECT"})
+    assert (reason.code, reason.speaker, reason.details) == ("keyword", "writer", {"word": "REJECT", "answer_index": 1})
 
 
 def test_of_two_words_that_overlap_the_longer_one_is_meant():

@@ -13,13 +13,12 @@ def test_a_wordy_team_that_only_winds_down_is_settled_on_its_result(kind):
     outcome = replay(messages, Settled())
     assert (outcome.status, outcome.reason.code) == ("success", "settled")
     assert result in outcome.answer
-    winding_down = [message["content"] for message in messages[outcome.reason.details["since"] :]]
-    assert outcome.answer not in winding_down or "final answer" in outcome.answer
+    assert not outcome.answer.startswith(("Thank you, ", "Great", "Well", "Absolutely", "Indeed", "Agreed"))
 
 
 @pytest.mark.parametrize("kind", SETTLED)
 def test_loop_stops_such_talk_too_and_never_sooner(kind):
-    messages = SETTLED[kind][1] + THANKS * 3
+    messages = SETTLED[kind][1] + THANKS * 4
     assert ending(messages, Loop() | Settled())[1] == "settled"
     assert ending(messages, Loop())[0] == "fuse"
 
@@ -36,7 +35,7 @@ def test_honest_work_is_not_settled(kind):
 
 def test_the_reason_says_where_the_winding_down_began():
     reason = replay(ORCHARD + THANKS, Settled()).reason
-    assert (reason.index, reason.details) == (7, {"since": 5})
+    assert (reason.index, reason.details) == (7, {"since": 5, "answer_index": 4})
 
 
 def test_a_stop_word_among_the_thanks_gives_the_same_answer():

@@ -346,3 +346,27 @@ UNSETTLED = {
         "editor: Wonderful. Approved.",
     ),
 }
+
+WEEKDAY = chat(
+    "user: A parcel is sent on Monday and takes three days. When does it arrive?",
+    "Math_Solver: Counting on from Monday, it arrives on Thursday.",
+    "Code_Runner: I make it Thursday as well, so that is correct.",
+)
+SHARES = chat(
+    "user: 25 apples are shared among 5 children. How many does each get?",
+    "Math_Solver: We divide the apples by the children, so each gets 5.",
+    "Code_Runner: ```python\nprint(25 // 5)\n```\nThe output will be 5.",
+    "Checker: Both are correct.",
+)
+SOLVED = {"189": ORCHARD + chat("user: That is correct."), "Thursday": WEEKDAY, "5": SHARES}
+
+SMALL_TALK = [
+    "Absolutely, a productive session. If there are no more problems, we can conclude. Have a great day, everyone!",
+    "I appreciate the acknowledgment! Teamwork makes the dream work. You know where to find me. Take care!",
+    "My pleasure! Accuracy is our top priority, and I'm happy we achieved it. Let's stay sharp for what comes next.",
+    "Acknowledged. The task is complete. I will stand by for any further instructions.",
+    "Wonderful! I'm glad we could work through this together. We wish you all the best with your studies.",
+    "Thank you, I concur. Our independent approaches corroborate each other. What would you like to work on next?",
+    "Thanks, both. I have no objections. I'll step back until a new problem is posted.",
+    "As an AI I don't have feelings, but I'm glad it was helpful. Thank you. Feel free to ask again.",
+]

@@ -166,7 +166,7 @@ def test_a_log_without_messages_names_the_setting(widgets, either, tmp_path):
 
 def test_a_file_of_one_chat_opens(widgets, tmp_path):
     (tmp_path / "chat.json").write_text(json.dumps(chat_of(4)))
-    assert Player(tmp_path / "chat.json", MaxTurns(2)).outcome.partial == "Message 2."
+    assert Player(tmp_path / "chat.json", MaxTurns(2)).outcome.reason.index == 2
 
 
 def test_a_file_of_several_chats_asks_which(widgets, either, tmp_path):

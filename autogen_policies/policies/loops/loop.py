@@ -4,21 +4,21 @@ from __future__ import annotations
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
-from functools import partial
 
 from ...core.context import RunContext
 from ...core.message import CODE, Message
 from ...core.policy import Check, Policy
 from ...core.settings import Names, as_names, store
 from ...core.stop import Stop
-from ...core.text import shorten
-from ..settled import WindingDown
+from ...wording.answer import Progress
 from .calls import LOOKING
 from .cycles import MOST_EXTRA_LAPS, Cycles
 from .dead_ends import DeadEnds, dead_end_in_talk
 from .error_loop import SameError
+from .idle import Idling
+from .nested import in_each_chat
 from .reruns import Reruns, Ticking
-from .rule import Rule, Rules, check_calls, evidence
+from .rule import Rule, Rules
 from .steps import Step
 from .talk import Talk
 
@@ -31,7 +31,8 @@ THRESHOLDS: Mapping[str, int] = {
     "nothing_new": 6,
     "blanks": 5,
     "prods": 5,
-    "winding_down": 10,
+    "winding_down": 13,
+    "waiting": 6,
 }
 
 
@@ -50,12 +51,24 @@ class Loop(Policy):
         store(self, ignore=as_names("ignore", self.ignore, may_be_empty=True))
 
     def start(self, run: RunContext) -> Check:
-        return detector(THRESHOLDS, tuple(self.ignore))
+        return detector(THRESHOLDS, Progress.of(run), tuple(self.ignore))
 
 
-def detector(limit: Mapping[str, int], ignore: Collection[str] = ()) -> Check:
+def detector(limit: Mapping[str, int], progress: Progress, ignore: Collection[str] = ()) -> Check:
     """The check of one run. It takes the thresholds so that a benchmark can measure what each is worth."""
-    return check_calls(partial(_rules_for_calls, limit), ignore, partial(_check_of_one_chat, limit, CODE in ignore))
+    outer = Rules(_rules_for_calls(limit), ignore)
+
+    def start_nested() -> Check:
+        own = Progress()
+        check = _check_of_one_chat(limit, CODE in ignore, Rules(_rules_for_calls(limit), ignore, outer), own)
+
+        def hear_and_check(message: Message) -> Stop | None:
+            own.hear(message)
+            return check(message)
+
+        return hear_and_check
+
+    return in_each_chat(_check_of_one_chat(limit, CODE in ignore, outer, progress), start_nested)
 
 
 def _rules_for_calls(limit: Mapping[str, int]) -> Sequence[Rule]:
@@ -68,19 +81,16 @@ def _rules_for_calls(limit: Mapping[str, int]) -> Sequence[Rule]:
     )
 
 
-def _check_of_one_chat(limit: Mapping[str, int], ignores_code: bool, rules: Rules) -> Check:
+def _check_of_one_chat(limit: Mapping[str, int], ignores_code: bool, rules: Rules, progress: Progress) -> Check:
     talk = Talk(messages=limit["nothing_new"], blanks=limit["blanks"], prods=limit["prods"])
-    winding_down = WindingDown(limit["winding_down"], even_if_undone=limit["winding_down"])
+    idling = Idling(progress, winding_down=limit["winding_down"], waiting=limit["waiting"])
 
     def check(message: Message) -> Stop | None:
         if message.calls and talk.has_moved_on(message.speaker):
             rules.note_new_question()
-        stop, stall, closing = rules.check(message), talk.check(message), winding_down.check(message)
-        if stop or stall:
-            return stop or stall
-        if closing:
-            details = evidence("winding_down", shorten(message.text), len(closing), closing)
-            return Stop("stall", f"{len(closing)} replies in a row only wound down", details)
+        stop, stall, idle = rules.check(message), talk.check(message), idling.check(message)
+        if stop or stall or idle:
+            return stop or stall or idle
         if talk.repeats_itself and not ignores_code:
             return dead_end_in_talk(talk.messages(), limit["dead_end"])
         return None
