@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from .core.stop import Reason, Stop
     from .core.usage import Usage
     from .meter.prices import Price
+    from .meter.wire import charge
     from .policies.approve import Approve
     from .policies.budget import Budget
     from .policies.counts import MaxMessages, MaxToolCalls, MaxTurns
@@ -75,6 +76,7 @@ __all__ = [
     "ToolLoop",
     "Usage",
     "WiringError",
+    "charge",
     "load_policy",
     "replay",
     "restore",
@@ -107,6 +109,7 @@ _HOMES = {
     "policies.policy_file": "load_policy save_policy",
     "records.replay": "replay",
     "meter.prices": "Price",
+    "meter.wire": "charge",
 }
 
 if not TYPE_CHECKING:  # A type checker that saw this would accept any name.

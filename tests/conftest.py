@@ -1,6 +1,7 @@
 import builtins
 import os
 import signal
+import sys
 from pathlib import Path
 
 import pytest
@@ -39,7 +40,8 @@ def _isolated(monkeypatch, tmp_path):
         pytest.fail(f"prompted on stdin: {prompt}")
 
     monkeypatch.setattr(builtins, "input", refuse)
-    monkeypatch.setattr("autogen_policies.meter.providers.failure._FIRST_WAIT_SECONDS", 0.001)
+    for sdk in {f"{name}._base_client" for name in ("openai", "anthropic", "groq")} & sys.modules.keys():
+        monkeypatch.setattr(sys.modules[sdk], "INITIAL_RETRY_DELAY", 0.001)
     monkeypatch.setenv("TIKTOKEN_CACHE_DIR", str(tmp_path / "no-encodings"))
 
 

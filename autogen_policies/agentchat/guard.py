@@ -17,8 +17,8 @@ from ..core.judge import Judge
 from ..core.outcome import Outcome
 from ..core.policy import Policy
 from ..core.usage import LiveMeter
+from ..meter import wire
 from ..meter.prices import Prices
-from ..runtime import threads
 from ..runtime.base import BaseGuard
 from ..runtime.frame import current_scope
 from ..runtime.job import Job
@@ -56,7 +56,7 @@ class TeamGuard(BaseGuard):
             )
         super().__init__(policy, tags, log, log_messages, on_stop, raises, prices, on_event)
         self._condition = GuardCondition(self)
-        threads.install()
+        wire.install()
 
     @property
     def condition(self) -> TerminationCondition:

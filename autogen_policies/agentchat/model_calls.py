@@ -1,13 +1,18 @@
-"""Every call of a model client in a run. Nudges go in above any cache; money is counted below it."""
+"""Every call of a model client in a run: nudges go in above any cache, and a cut reply stays out of it.
+
+The wire meters the requests of AutoGen's own clients. Any other client may send its requests anyhow, so its whole call
+is held here, until the wire sees one.
+"""
 
 from __future__ import annotations
 
+import asyncio
 from collections.abc import AsyncGenerator, Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, aclosing, contextmanager
+from dataclasses import asdict
 from functools import partial
 from typing import Any
 
-import openai
 from autogen_core import CacheStore
 from autogen_core.models import (
     ChatCompletionClient,
@@ -17,13 +22,10 @@ from autogen_core.models import (
     UserMessage,
 )
 
-from ..meter.providers import UNKNOWN
-from ..meter.receipt import Receipt
 from ..meter.requests import ModelRequest
-from ..meter.wire import native_sdk
-from ..meter.wire.model_call import Emit, ModelCall
-from ..meter.wire.openai_sdk import metering, provider_of
+from ..meter.wire.calls import Client, ModelCall
 from ..runtime import background
+from ..runtime.deadline import Deadline
 from ..runtime.frame import Entered, Frame
 from ..runtime.patching import Patched
 from ..runtime.scope import Halt
@@ -35,7 +37,7 @@ from .turn import TeamTurn
 Chunks = AsyncGenerator[str | CreateResult, None]
 Messages = Sequence[LLMMessage]
 
-_CUT_REASONS = {"length": "limit", "content_filter": "filter"}
+_CUT_ENDINGS = ("length", "content_filter")
 
 
 @contextmanager
@@ -52,11 +54,8 @@ def guarding(client: ChatCompletionClient) -> Iterator[None]:
 
 
 def describe(agent: str, client: ChatCompletionClient, request: Mapping[str, Any] | None = None) -> ModelRequest:
-    params = {**internals.settings_of(client), **(request or {})}
-    model, sdk = str(params["model"]), internals.sdk_of(client)
-    if _is_openai(client):
-        return ModelRequest(agent, model, params, provider_of(sdk), str(sdk.base_url))
-    return native_sdk.as_native(ModelRequest(agent, model, params, UNKNOWN), client)
+    known = _known(client)
+    return known.describe(agent, {**known.config, **(request or {})})
 
 
 async def _create(original: Callable[..., Any], client: Any, messages: Messages, **options: Any) -> Any:
@@ -70,7 +69,7 @@ def _create_stream(original: Callable[..., Chunks], client: Any, messages: Messa
     frame = TeamFrame.current()
     if frame is None:
         return original(messages, **options)
-    if _is_openai(client) or not clients_of(client):
+    if _has_openai_sdk(client) or not clients_of(client):
         original = partial(_metered, original, client)
     return original(messages, **options) if _call_in_progress() else _called(frame, original, messages, options)
 
@@ -88,7 +87,7 @@ async def _called(frame: TeamFrame, send: Callable[..., Chunks], messages: Messa
         async with aclosing(send(messages, **options)) as chunks:
             while (chunk := await _next_of(chunks, inside, options)) is not None:
                 if isinstance(chunk, CreateResult) and turn:
-                    turn.after_call(chunk, call.cut_short or chunk.finish_reason in _CUT_REASONS)
+                    turn.after_call(chunk, call.cut_short or chunk.finish_reason in _CUT_ENDINGS)
                 yield chunk
     except Halt:
         if turn:
@@ -117,44 +116,57 @@ async def _next_of(chunks: Chunks, frame: Frame, options: Mapping[str, Any]) -> 
 
 
 async def _metered(original: Callable[..., Chunks], client: Any, messages: Messages, **options: Any) -> Chunks:
-    """At the provider's SDK, if it is one that we know. If not, one hold for the call, settled from its result."""
+    """The innermost layer of a client."""
     frame = Frame.current()
     assert frame is not None
-    assert frame.call is not None
     call, described = frame.call, partial(_describe_call, frame.payer, client, messages, options)
-
-    async def send(params: dict[str, Any], receipt: Receipt, emit: Emit) -> CreateResult | None:
-        result = None
-        async with aclosing(original(messages, **options)) as chunks:
-            async for chunk in chunks:
-                if isinstance(chunk, CreateResult):
-                    _read(receipt, result := chunk)
-                else:
-                    emit(chunk)
-        receipt.is_lost = result is None
-        return result
-
-    if _is_openai(client):
-        patches, chunks = _openai_metering(client, options), original(messages, **options)
-    elif (request := described()).provider is not UNKNOWN:
-        patches, chunks = native_sdk.metering(call, request, is_async=True), original(messages, **options)
-    else:
-        patches, chunks = ExitStack(), call.a_send(request, send)
-    with patches:
+    call.client = known = _known(client, options.get("extra_create_args"))
+    off_loop = partial(_off_loop, Deadline(frame.live, "run"))
+    chunks = original(messages, **options)
+    if not known.is_seen:
+        await off_loop(call.hold, described())
+        chunks = _within(Deadline(frame.live, "call"), chunks)
+    try:
         async with aclosing(chunks):
             async for chunk in chunks:
-                if isinstance(chunk, CreateResult) and not call.was_seen:
-                    _read(receipt := Receipt(), chunk)
-                    await background.off_loop(partial(call.charge_unseen, described(), receipt))
+                if isinstance(chunk, CreateResult) and chunk.cached:
+                    call.let_go()
+                elif isinstance(chunk, CreateResult) and not call.was_seen:
+                    await off_loop(call.settle, described(), _as_completion(chunk))
                 yield chunk
+    except Exception as error:
+        if call.own:
+            await off_loop(call.own.broke, error)
+        raise
 
 
-def _openai_metering(client: Any, options: Mapping[str, Any]) -> ExitStack:
-    settings = {**internals.settings_of(client), **options.get("extra_create_args", {})}
-    structured = any(isinstance(kind, type) for kind in (options.get("json_output"), settings.get("response_format")))
-    # AgentChat asks for structured output through `beta`, which is slow to import. Its `stream` uses its `create`.
-    resources = ("chat.completions", "beta.chat.completions") if structured else ("chat.completions",)
-    return metering(internals.sdk_of(client), *(f"{each}.{name}" for each in resources for name in ("create", "parse")))
+async def _off_loop(deadline: Deadline, work: Callable[..., object], *arguments: Any) -> None:
+    await deadline.wait_for(background.off_loop(partial(work, *arguments)))
+
+
+async def _within(deadline: Deadline, chunks: Chunks) -> Chunks:
+    """One task reads them all, since a client may keep a span or a cancel scope open between chunks."""
+    inbox = asyncio.Queue[str | CreateResult | None]()
+
+    async def read() -> None:
+        try:
+            async with aclosing(chunks):
+                async for chunk in chunks:
+                    inbox.put_nowait(chunk)
+        finally:
+            inbox.put_nowait(None)
+
+    reading = asyncio.ensure_future(deadline.wait_for(read()))
+    try:
+        while (chunk := await inbox.get()) is not None:
+            yield chunk
+        await reading
+    finally:
+        reading.cancel()
+
+
+def _known(client: Any, settings: Mapping[str, Any] | None = None) -> Client:
+    return Client(client, {**internals.settings_of(client), **(settings or {})}, _has_openai_sdk(client) or None)
 
 
 def _describe_call(agent: str, client: Any, messages: Messages, options: Mapping[str, Any]) -> ModelRequest:
@@ -166,10 +178,9 @@ def _describe_call(agent: str, client: Any, messages: Messages, options: Mapping
     return describe(agent, client, {**asked, **options.get("extra_create_args", {})})
 
 
-def _read(receipt: Receipt, result: CreateResult) -> None:
-    receipt.written, receipt.is_cached = [str(result.content)], result.cached
-    receipt.cut_by = _CUT_REASONS.get(result.finish_reason)
-    receipt.read_usage(result.usage)
+def _as_completion(result: CreateResult) -> dict[str, Any]:
+    choice = {"finish_reason": result.finish_reason, "message": {"content": str(result.content)}}
+    return {"usage": asdict(result.usage), "choices": [choice]}
 
 
 def _as_openai(message: LLMMessage) -> dict[str, Any]:
@@ -204,5 +215,5 @@ def _call_in_progress() -> ModelCall | None:
     return frame.call if frame else None
 
 
-def _is_openai(client: object) -> bool:
-    return isinstance(internals.sdk_of(client), openai.AsyncOpenAI)
+def _has_openai_sdk(client: object) -> bool:
+    return any(kind.__name__ == "AsyncOpenAI" for kind in type(internals.sdk_of(client)).__mro__)

@@ -16,8 +16,8 @@ from autogen_core import CancellationToken
 from ..core.outcome import Status
 from ..core.stop import Stop
 from ..core.text import shorten
+from ..meter import wire
 from ..records.importers.agentchat_messages import from_agentchat
-from ..runtime import threads
 from ..runtime.base import BaseGuard
 from ..runtime.chat_run import ChatRun
 from ..runtime.deadline import Deadline, a_refresh
@@ -107,7 +107,7 @@ class GuardedRunStream:
         with ExitStack() as patches:
             try:
                 live.begin()
-                threads.install()
+                wire.install()
                 with suppress(Halt):  # The team will stop before its first turn.
                     await Deadline(live, "run").wait_for(preflight.check(live, self._team, roster))
                 await a_refresh(live)

@@ -13,12 +13,13 @@ from contextlib import ExitStack, contextmanager
 from types import MethodType
 from typing import Any
 
-from ..runtime import background, patching, threads
+from ..meter import wire
+from ..runtime import background, patching
 from ..runtime.checkpoint import Checkpoint
 from ..runtime.frame import Entered, current_scope
 from ..runtime.patching import ClassPatch, Method, Patched
 from ..runtime.scope import Halt
-from . import ambient, internals, releases, seams, wiring
+from . import internals, model_calls, releases, seams, wiring
 from .chat import Chat, ChatFrame, Entry
 from .internals import Agent
 from .refusals import Messages
@@ -35,7 +36,7 @@ def install() -> None:
     internals.autogen()  # Before any lock is taken: under the launcher this import builds a guard, which comes here.
     for patch in _patches().values():
         patch.install()
-    threads.install()
+    wire.install()
 
 
 @patching.once
@@ -56,7 +57,7 @@ def _patches() -> dict[str, ClassPatch]:
     internals.require(autogen.ConversableAgent, *wrappers)
     internals.require(autogen.OpenAIWrapper, "create")
     releases.warn_if_doubtful(autogen)
-    patches = {"create": ClassPatch(autogen.OpenAIWrapper, "create", ambient.create)}
+    patches = {"create": ClassPatch(autogen.OpenAIWrapper, "create", model_calls.create)}
     for name, around in wrappers.items():
         descriptor = _AtEntry if name.endswith(("send", "receive")) else None
         patches[name] = ClassPatch(autogen.ConversableAgent, name, around, descriptor)

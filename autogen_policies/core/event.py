@@ -4,13 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from types import MappingProxyType
 from typing import Any, Literal, NamedTuple
 
 from .outcome import Outcome
 from .stop import Reason
 from .usage import Usage
 
-Kind = Literal["started", "message", "call", "refused", "watched", "nudged", "ended"]
+Kind = Literal["started", "message", "call", "failed", "refused", "watched", "nudged", "ended"]
 
 
 class SettledCall(NamedTuple):
@@ -23,6 +24,14 @@ class SettledCall(NamedTuple):
     seconds: float
     id: str
     """The same for each run that announces the call, as nested runs do."""
+    operation: str = "chat"
+    host: str | None = None
+    port: int | None = None
+    error: str | None = None
+    """The HTTP status or the exception's type, if it failed."""
+    reported: Mapping[str, int] = MappingProxyType({})
+    """The counts that the provider itself gave, by genai-prices' names for them. `usage` may be an estimate."""
+    finish_reasons: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)

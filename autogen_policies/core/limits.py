@@ -25,13 +25,15 @@ class Quote:
     reserve: Amount = field(default_factory=Amount)
     """What must still be left afterwards, for the wrap-up. It is not held."""
     hidden_output: int = 0
-    """The most reasoning that may be billed on top of the output limit."""
+    """The most that may be billed on top of the output limit, such as some models' reasoning."""
+    calls: int = 1
+    """Zero for a purchase that is no model call."""
 
     def amount(self, output: int) -> Amount:
         written = (output + self.hidden_output) * self.choices
         if self.prompt_usd is None or self.usd_per_output_token is None:
-            return Amount(self.prompt_tokens, written, 1, None)
-        return Amount(self.prompt_tokens, written, 1, self.prompt_usd + written * self.usd_per_output_token)
+            return Amount(self.prompt_tokens, written, self.calls, None)
+        return Amount(self.prompt_tokens, written, self.calls, self.prompt_usd + written * self.usd_per_output_token)
 
 
 class Hold(Protocol):

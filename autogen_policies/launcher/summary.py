@@ -9,9 +9,10 @@ from typing import get_args
 
 from ..core.outcome import Status
 from ..core.policy import Policy
+from ..core.sentences import in_units
 from ..core.text import counted
 from ..core.usage import Usage
-from ..meter.allowance import Limits, in_units
+from ..meter.allowance import Limits
 from ..policies.budget import Budget
 from .journal import Entry, Journal
 

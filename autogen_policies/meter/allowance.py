@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from decimal import Decimal
 
 from ..core.limits import Hold, Quote, SpendLimit
+from ..core.sentences import stop_for
 from ..core.stop import Stop
 from ..core.usage import Amount
 
@@ -30,23 +31,10 @@ def affordable_output(quote: Quote, unit: str, limit: int | Decimal, used: int |
     return quote.most_output if not step else min(quote.most_output, int((left - base) / step))
 
 
-def in_units(unit: str, quantity: int | Decimal) -> str:
-    if unit == "usd":
-        dollars, _, cents = f"{quantity:,.6f}".partition(".")
-        return f"${dollars}.{cents.rstrip('0'):0<2}"
-    return f"{quantity:,} {unit.replace('_', ' ')}"
-
-
-def budget_stop(unit: str, limit: int | Decimal, used: int | Decimal, event: str, code: str = "budget") -> Stop:
+def budget_stop(unit: str, limit: int | Decimal, used: int | Decimal, event: str) -> Stop:
     """`event` is "reached", "refused" or "cut"."""
-    subject = {
-        "reached": "spending reached",
-        "refused": "the next model call could cross",
-        "cut": "a reply was cut short to stay within",
-    }[event]
     number = float if unit == "usd" else int
-    details = {"unit": unit, "limit": number(limit), "spent": number(used), "event": event}
-    return Stop(code, f"{subject} the limit of {in_units(unit, limit)}", details)
+    return stop_for("budget", {"unit": unit, "limit": number(limit), "spent": number(used), "event": event})
 
 
 class Allowance:
@@ -63,6 +51,7 @@ class Allowance:
         self._tightest = next(iter(limits))
 
     def hold(self, quote: Quote, pause: Callable[[float], bool]) -> Hold | Stop:
+        may_wait = True
         while True:
             with self._lock:
                 alone = self._fit(quote, self.spent)
@@ -72,11 +61,13 @@ class Allowance:
                 for other in self._holds:
                     committed = committed.plus(other.amount)
                 # Calls in flight mostly settle for less than they hold, so waiting beats cutting this one short.
-                if not self._holds or self._fit(quote, committed) == alone:
-                    self._holds.append(_Hold(self, alone, quote.amount(alone)))
+                output = self._fit(quote, committed) if self._holds else alone
+                if output is not None and (output == alone or not may_wait):
+                    self._holds.append(_Hold(self, output, quote.amount(output)))
                     return self._holds[-1]
-            if not pause(_PAUSE_SECONDS):
-                return self._stop("refused")
+                if not may_wait:
+                    return self._stop("refused")
+            may_wait = pause(_PAUSE_SECONDS)
 
     def absorb(self, other: SpendLimit) -> bool:
         return False

@@ -1,15 +1,16 @@
-"""Who sells a model, at what price and with what context window, from the offline list in genai-prices."""
+"""What is known of a model: who sells it, at what price, and how it bills. Prices come from genai-prices, offline."""
 
 from __future__ import annotations
 
 import re
+from dataclasses import dataclass, replace
 from datetime import datetime, timezone
 from decimal import Decimal
 from functools import lru_cache
 from typing import Any
 from urllib.parse import urlsplit
 
-from .rates import MILLION, Rates
+from .rates import MILLION, OTHER_UNITS, Rates
 
 OWN_HARDWARE = "own hardware"
 """The seller of a model that the user's own Ollama runs, which bills nothing."""
@@ -18,7 +19,7 @@ _DATE_SUFFIX = re.compile(r"-(?:\d{4}-\d{2}-\d{2}|\d{8}|\d{4})$")
 _OPENAI_HOSTS = (".openai.com", ".openai.azure.com")
 _OLLAMA_PORT = 11434
 # The prices in the order of `Rates`, and how many units each is for.
-_UNITS = {
+_TEXT_UNITS = {
     "input_mtok": MILLION,
     "output_mtok": MILLION,
     "cache_read_mtok": MILLION,
@@ -26,15 +27,69 @@ _UNITS = {
     "cache_write_1h_mtok": MILLION,
     "requests_kcount": 1000,
 }
+_STANDARD_TIERS = (None, "default", "standard", "standard_only", "on_demand")
+# OpenAI answers a request for one of these with the other, and the list may have either.
+_SAME_TIER = {"fast": "priority", "priority": "fast"}
+# Regional hosts that charge a tenth more than the list: the seller, and the models to which that applies.
+_REGIONS = {
+    r"https://\w+\.api\.openai\.com": ("openai", r"gpt-(5\.[4-9]|[6-9])"),
+    r"https://us\.api\.x\.ai": ("x-ai", r"grok"),
+    r"https://([\w-]+-aiplatform|aiplatform\.\w+\.rep)\.googleapis\.com": ("google", r"claude-[a-z]+-(4-[5-9]|[5-9])"),
+}
+_REGIONAL_PREMIUM = Decimal("1.1")
+
+
+@dataclass(frozen=True)
+class ModelFacts:
+    """What a model's name says, beside its price."""
+
+    output_ceiling: int | None = None
+    context_window: int | None = None
+    reasons: bool = False
+    """It bills hidden reasoning as output, and takes `max_completion_tokens` in place of `max_tokens`."""
+    reasons_past_limit: bool = False
+    """Its output limit covers only what is visible, and its reasoning is billed on top."""
+    image_tokens: int = 16_384
+    """The most that one image can cost."""
+    bills_every_patch: bool = False
+    """It does not shrink an image, so the image's size says what it costs."""
+    is_openai: bool = False
+
+
+# The first match wins.
+_OPENAI = (
+    (r"gpt-4o-mini", ModelFacts(16_384, image_tokens=48_169)),
+    (r"gpt-4o-2024-05-13", ModelFacts(4_096, image_tokens=1_445)),
+    (r"(chat)?gpt-4o", ModelFacts(16_384, image_tokens=1_445)),
+    (r"gpt-4\.?1\b", ModelFacts(32_768, image_tokens=3_779)),
+    (r"gpt-4-(turbo|vision|1106|0125)", ModelFacts(4_096, image_tokens=1_445)),
+    (r"gpt-4(-32k|-0314|-0613|$)|text-embedding-(3|ada)", ModelFacts()),
+    (r"gpt-3\.?5", ModelFacts(4_096)),
+    (r"gpt-5.*-chat", ModelFacts(16_384, reasons=True)),
+    (r"gpt-(5\.?[6-9]|[6-9])", ModelFacts(reasons=True, image_tokens=36_000, bills_every_patch=True)),
+    (r"gpt-5", ModelFacts(128_000, reasons=True)),
+    (r"o1-mini", ModelFacts(65_536, reasons=True)),
+    (r"o1-preview", ModelFacts(32_768, reasons=True)),
+    (r"o[134]\b", ModelFacts(100_000, reasons=True, image_tokens=3_779)),
+)
+_GROK_THAT_REASONS = re.compile(r"(x-?ai/)?grok-(?!2|beta|vision|3(?!-mini)|.*non-reasoning)")
 
 
 class Listing:
     """One seller's model in genai-prices. Only its rates are read: a hold needs them, and `calc_price` is slow."""
 
-    def __init__(self, model: Any) -> None:
+    def __init__(self, model: Any, premium: Decimal = Decimal(1)) -> None:
         self.context_window: int | None = model.context_window
         self._model = model
+        self._premium = premium
         self._flat: dict[str | None, tuple[object, Rates]] = {}
+
+    def at(self, url: str | None) -> Listing:
+        """With the premium of a regional host."""
+        is_dearer = any(
+            re.match(host, url or "") and re.match(of, self._model.id) for host, (_, of) in _REGIONS.items()
+        )
+        return Listing(self._model, _REGIONAL_PREMIUM) if is_dearer else self
 
     def rates(self, prompt_tokens: int, tier: str | None = None) -> Rates:
         # Some prices change with the date or the time of day.
@@ -42,25 +97,53 @@ class Listing:
         standard = self._model.get_prices(now)
         if (flat := self._flat.get(tier)) and flat[0] is standard:
             return flat[1]
-        price = self._model.get_prices(now, {"service_tier": tier}) if tier else standard
-        listed = [getattr(price, key) for key in _UNITS]
-        rates = Rates.of(*(_each(*pair, prompt_tokens) for pair in zip(listed, _UNITS.values(), strict=True)))
-        if not any(hasattr(each, "tiers") for each in listed):
+        variant = self._variant(tier)
+        price = self._model.get_prices(now, variant)
+
+        def each(key: str, units: int) -> Decimal | None:
+            listed = getattr(price, key)
+            if hasattr(listed, "tiers"):
+                listed = next((step.price for step in listed.tiers[::-1] if prompt_tokens > step.start), listed.base)
+            return None if listed is None else Decimal(listed) / units * (self._premium if "mtok" in key else 1)
+
+        others = {unit: rate for unit, listed in OTHER_UNITS.items() if (rate := each(*listed)) is not None}
+        rates = Rates.of(*(each(*listed) for listed in _TEXT_UNITS.items()))
+        rates = rates._replace(others=others, is_guess=variant is None and tier not in _STANDARD_TIERS)
+        if not any(hasattr(listed, "tiers") for listed in vars(price).values()):
             self._flat[tier] = (standard, rates)
         return rates
 
+    def _variant(self, tier: str | None) -> dict[str, str] | None:
+        """How the list asks for that tier's prices. It would answer an unknown tier with the standard ones."""
+        listed = [variant.when for variant in self._model.price_variants or ()]
+        names = (tier, _SAME_TIER.get(tier, tier)) if tier else ()
+        asked = ({key: name} for name in names for key in ("service_tier", "speed"))
+        return next((context for context in asked if context in listed), None)
 
-def _each(price: Any, units: int, prompt_tokens: int) -> Decimal | None:
-    if hasattr(price, "tiers"):
-        price = next((tier.price for tier in reversed(price.tiers) if prompt_tokens > tier.start), price.base)
-    return None if price is None else Decimal(price) / units
+
+def edition() -> Any:
+    """The price list now in force. A program may replace it as it runs, and then earlier look-ups are forgotten."""
+    global _edition
+    from genai_prices import data_snapshot
+
+    if (current := data_snapshot.get_snapshot()) is not _edition:
+        for look_up in (_listing, facts_about, seller_at):
+            look_up.cache_clear()
+        _edition = current
+    return current
+
+
+_edition: object = None
+
+
+def listing(model: str, seller: str | None = None) -> Listing | None:
+    """With no seller, the one that the name points to. One seller's price never stands in for another's."""
+    edition()
+    return _listing(model, seller)
 
 
 @lru_cache(maxsize=512)
-def listing(model: str, seller: str | None = None) -> Listing | None:
-    """With no seller, the one that the name points to. One seller's price never stands in for another's."""
-    from genai_prices import Usage, calc_price
-
+def _listing(model: str, seller: str | None) -> Listing | None:
     # Azure drops the dot from a version, and gateways put the seller in front.
     dotted = re.sub(r"^gpt-([3-9])([1-9])\b", r"gpt-\1.\2", model)
     bare = dotted.rpartition("/")[2]
@@ -68,24 +151,40 @@ def listing(model: str, seller: str | None = None) -> Listing | None:
     for provider in (seller, "litellm") if seller == "openrouter" else (seller or "litellm",):
         for name in dict.fromkeys((dotted, model, bare, undated(bare))):
             try:
-                return Listing(calc_price(Usage(input_tokens=1), name, provider_id=provider).model)
+                return Listing(edition().find_provider_model(name, None, provider, None)[1])
             except LookupError:
                 continue
     return None
 
 
 @lru_cache(maxsize=512)
+def facts_about(model: str, seller: str | None = None) -> ModelFacts:
+    name = model.removeprefix("ft:").partition(":")[0].removeprefix("openai/")
+    known = (replace(facts, is_openai=True) for pattern, facts in _OPENAI if re.match(pattern, name))
+    listed = listing(model, seller) or listing(name)
+    return replace(
+        next(known, ModelFacts(reasons_past_limit=bool(_GROK_THAT_REASONS.match(name)))),
+        context_window=listed.context_window if listed else None,
+    )
+
+
+@lru_cache(maxsize=512)
+def seller_at(url: str | None) -> str | None:
+    """Whoever is known to answer at `url`."""
+    address = urlsplit(url or "")
+    if address.hostname == "ollama.com" or address.netloc.endswith(f":{_OLLAMA_PORT}"):
+        return "ollama"
+    hosts = [(host, seller) for host, (seller, _) in _REGIONS.items()]
+    hosts += [(provider.api_pattern, provider.id) for provider in edition().providers]
+    return next((seller for host, seller in hosts if re.match(host, url or "")), None)
+
+
 def seller_of(model: str, url: str | None, client: str | None = None) -> str | None:
     """Whoever is known to be at `url`, else the seller whose `client` makes the call."""
-    from genai_prices.data_snapshot import get_snapshot
-
-    address = urlsplit(url or "")
-    if address.hostname == "ollama.com":
-        return "ollama"
-    if client == "ollama" or address.netloc.endswith(f":{_OLLAMA_PORT}"):
-        return "ollama" if model.endswith((":cloud", "-cloud")) else OWN_HARDWARE
-    known = (provider.id for provider in get_snapshot().providers if re.match(provider.api_pattern, url or ""))
-    return next(known, client)
+    seller = seller_at(url) or client
+    if seller == "ollama" and not model.endswith((":cloud", "-cloud")) and urlsplit(url or "").hostname != "ollama.com":
+        return OWN_HARDWARE
+    return seller
 
 
 def is_at_openai(url: str | None) -> bool:

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field, fields
 from decimal import Decimal
 
 from ..core.errors import WiringError
 from .catalog import OWN_HARDWARE, listing, seller_of, undated
-from .rates import FREE, MILLION, Rates, Surcharge, Tariff
+from .rates import FREE, MILLION, Rates, Tariff
 
 _EXAMPLE = "Price(usd_per_million_input=2.5, usd_per_million_output=10)"
 
@@ -24,18 +24,35 @@ class Price:
     usd_per_million_cache_write: float | None = None
 
     def __post_init__(self) -> None:
-        for field in fields(self):
-            value = getattr(self, field.name)
-            if not _is_price(value) and not (value is None and field.default is None):
-                raise ValueError(f"{field.name} is {value!r}; pass a finite number of 0 or more")
+        for each in fields(self):
+            value = getattr(self, each.name)
+            if not _is_price(value) and not (value is None and each.default is None):
+                raise ValueError(f"{each.name} is {value!r}; pass a finite number of 0 or more")
 
     def rates(self, prompt_tokens: int, tier: str | None = None) -> Rates:
-        per_million = (getattr(self, field.name) for field in fields(self))
+        per_million = (getattr(self, each.name) for each in fields(self))
         return Rates.of(*(None if price is None else Decimal(str(price)) / MILLION for price in per_million))
 
 
 Prices = Mapping[str, Price | Mapping[str, float] | str]
 """By model or deployment name: its price, or the name of the model that it serves."""
+
+
+@dataclass
+class Habits:
+    """What one model's responses have shown that no list does. It is kept from one run of a guard to the next."""
+
+    has_billed: bool = False
+    markup: Decimal = Decimal(1)
+    """What a gateway last multiplied the list price by."""
+    tiers: frozenset[str] = frozenset()
+    """The service tiers that served requests which named none."""
+    quota: int | None = None
+    """The account's tokens a minute, which a request's output limit counts against."""
+    is_rationed: bool = False
+    """A request with a high limit of ours was answered with a 429."""
+    needs: dict[str, int] = field(default_factory=dict)
+    """By agent, the length of its longer recent replies."""
 
 
 class PriceList:
@@ -44,11 +61,15 @@ class PriceList:
     def __init__(self, prices: Prices | None = None) -> None:
         if prices is not None and not isinstance(prices, Mapping):
             raise TypeError(f"prices is {prices!r}; pass a dict such as {{'my-model': {_EXAMPLE}}}")
-        self.surcharges: dict[object, Surcharge] = {}
+        self.habits: dict[object, Habits] = {}
         self._own = {name: _as_entry(name, entry) for name, entry in (prices or {}).items()}
         for name, entry in self._own.items():
             if isinstance(entry, str) and not isinstance(self._own.get(entry), Price) and not listing(entry):
                 raise ValueError(f"prices[{name!r}] names the model {entry!r}, which has no price; pass {_EXAMPLE}")
+
+    def __contains__(self, model: str) -> bool:
+        """Whether the user has priced this name."""
+        return model in self._own
 
     def real_name(self, model: str) -> str:
         """The model behind a deployment name, if the user said which."""
@@ -76,11 +97,13 @@ class PriceList:
         if per_thousand is not None and model not in self._own:
             return _from_autogen(model, per_thousand)
         seller = seller_of(model, url, seller)
-        if seller == OWN_HARDWARE:
+        # DALL-E bills by the picture, which is a fee.
+        if seller == OWN_HARDWARE or names[-1].startswith("dall-e"):
             return FREE
         found = next(filter(None, (listing(name, seller) for name in names)), None)
         # A model that the user named stands for its maker's price, wherever it is served.
-        return found or (listing(names[-1]) if model in self._own else None)
+        found = found or (listing(names[-1]) if model in self._own else None)
+        return found.at(url) if found and url else found
 
 
 def unpriced(model: str) -> WiringError:
@@ -99,7 +122,7 @@ def _is_price(value: object) -> bool:
 def _as_entry(name: str, entry: object) -> Price | str:
     if isinstance(entry, Price | str):
         return entry
-    if isinstance(entry, Mapping) and set(entry) <= {field.name for field in fields(Price)}:
+    if isinstance(entry, Mapping) and set(entry) <= {each.name for each in fields(Price)}:
         return Price(**entry)
     # A bare pair is refused: AutoGen's are per thousand tokens and price lists are per million.
     raise ValueError(f"prices[{name!r}] is {entry!r}; name the units, as in {_EXAMPLE}")

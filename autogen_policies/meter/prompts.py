@@ -6,26 +6,39 @@ a request costs at most what an earlier one was billed, plus a bound on whatever
 
 from __future__ import annotations
 
+import base64
+import io
 import json
 import math
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator
+from copy import copy
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from ..core.reader import tool_calls
-from ..core.text import text_of
-from ..core.transcript import snapshot
-from .catalog import is_at_openai
-from .images import image_tokens
-from .models import facts_about
+from .catalog import facts_about, is_at_openai
+from .dialects import found, last
+from .rates import Params
+from .requests import ModelRequest
 from .tokens import byte_count, exact_counter
 
 _TOKENS_AROUND_A_PIECE = 2
-_TOKENS_AROUND_A_CALL = 12
+_TOKENS_AROUND_A_CALL = 16
 _MOST_BYTES_A_TOKEN = 10
-_SCHEMA_KEYS = ("tools", "functions", "response_format", "tool_choice", "prediction")
-_TEXT_KEYS = ("prompt", "system", "system_instruction", "manual_tool_call_instruction")
+_PATCH_PIXELS = 32
+_TOKENS_A_PATCH = 1.2
+# Characters of base64, at 8 kbit/s when compressed and 128 kbit/s as WAV, with 32 tokens to a second.
+_LEAST_CHARACTERS_AN_AUDIO_TOKEN, _LEAST_CHARACTERS_A_WAV_TOKEN = 40, 640
+
+# No two dialects use one of these keys differently, so one reading serves them all.
+_SCHEMA_KEYS = {"tools", "functions", "tool_choice", "toolConfig", "prediction"}
+_SCHEMA_KEYS |= {"response_format", "format", "text", "output_config", "output_format", "outputConfig"}
+_TEXT_KEYS = {"system", "system_instruction", "systemInstruction", "instructions", "manual_tool_call_instruction"}
+_TEXT_KEYS |= {"prompt", "suffix", "preamble", "message", "documents", "tool_results"}
+_ID_KEYS = {"id", "call_id", "tool_call_id", "tool_use_id", "toolUseId"}
+_DATA_KEYS = {"input", "args", "arguments", "parameters", "response", "json", "outputs", "documents"}
+_UNBILLED_KEYS = {"type", "tool_responses", "cache_control"}
+_IMAGE_TYPES = ("image_url", "input_image", "image")
 
 
 class _Fixed(NamedTuple):
@@ -33,6 +46,7 @@ class _Fixed(NamedTuple):
 
     identity: str
     tokens: int
+    is_audio: bool = False
 
 
 _Piece = str | _Fixed
@@ -42,10 +56,12 @@ _Piece = str | _Fixed
 class Prompt:
     """A request as it was measured. `whole` is the bound from its text alone; `tightest` also uses the bill."""
 
-    messages: list[dict[str, Any]]
+    messages: list[Any]
     frame: list[_Piece]
     whole: int = 0
     tightest: int = 0
+    audio: int = 0
+    """The part of it that is sound, which has a price of its own."""
     bound: int = 0
     likely: int = 0
     """A guess at the real size, for where too high a figure does harm."""
@@ -69,6 +85,10 @@ class PromptSizer:
         self._smallest_billed = math.inf
         self._hidden = 0
 
+    @property
+    def has_a_bill(self) -> bool:
+        return self._latest_billed is not None
+
     def count(self, text: str) -> int:
         return self._tokenizer(text) if self._tokenizer and self._trusts_name else byte_count(text)
 
@@ -79,20 +99,24 @@ class PromptSizer:
         self._trusts_name, self._sizes, self._latest = True, {}, {}
         return True
 
-    def measure(self, agent: str, request: Mapping[str, Any]) -> Prompt:
-        messages, frame = list(request.get("messages") or ()), list(self._frame(request))
-        earlier = self._latest.get(agent)
+    def measure(self, request: ModelRequest) -> Prompt:
+        params, keys = request.params, request.dialect.prompt
+        key = next((key for key in keys if key in params), "")
+        given = params.get(key) or []
+        messages = given if isinstance(given, list) and not isinstance(given[0] if given else "", int) else [given]
+        frame, earlier = list(self._frame(params, key)), self._latest.get(request.agent)
         if earlier and earlier.frame == frame and earlier.messages == messages[: len(earlier.messages)]:
             # The usual case: the agent's last request, and a message or two more.
-            added = list(map(snapshot, messages[len(earlier.messages) :]))
-            size = sum(map(self._size, self._pieces(added)))
-            prompt = Prompt(earlier.messages + added, frame, earlier.whole + size, earlier.tightest + size)
+            added = list(map(copy, messages[len(earlier.messages) :]))
+            pieces = list(self._pieces(added))
+            size, audio = sum(map(self._size, pieces)), earlier.audio + _audio_in(pieces)
+            prompt = Prompt(earlier.messages + added, frame, earlier.whole + size, earlier.tightest + size, audio)
         else:
-            prompt = self._measure_anew(Prompt(list(map(snapshot, messages)), frame), earlier or self._latest_billed)
+            prompt = self._measure_anew(Prompt(list(map(copy, messages)), frame), earlier or self._latest_billed)
         prompt.bound = prompt.tightest + self._surplus
         is_close = (self._tokenizer and self._trusts_name) or prompt.tightest < prompt.whole
         prompt.likely = prompt.tightest if is_close else prompt.whole // 3
-        self._latest[agent] = prompt
+        self._latest[request.agent] = prompt
         return prompt
 
     def learn(self, prompt: Prompt, billed: int) -> None:
@@ -109,6 +133,7 @@ class PromptSizer:
     def _measure_anew(self, prompt: Prompt, earlier: Prompt | None) -> Prompt:
         pieces = self._all_pieces(prompt)
         prompt.whole = prompt.tightest = sum(map(self._size, pieces.elements()))
+        prompt.audio = _audio_in(pieces.elements())
         if earlier:
             added = pieces - self._all_pieces(earlier)
             leaning = earlier.tightest + sum(map(self._size, added.elements()))
@@ -126,39 +151,78 @@ class PromptSizer:
     def _all_pieces(self, prompt: Prompt) -> Counter[_Piece]:
         return Counter([*prompt.frame, *self._pieces(prompt.messages)])
 
-    def _frame(self, request: Mapping[str, Any]) -> Iterator[_Piece]:
+    def _frame(self, params: Params, messages_key: str) -> Iterator[_Piece]:
         # Other models' chat templates add a default system prompt, and a long preamble for tools.
         yield _Fixed("template", 8 if self._trusts_name else 96)
-        for key in _SCHEMA_KEYS:
-            if schema := request.get(key):
+        for key, value in params.items():
+            if key == "generationConfig":
+                key, value = "response_format", found(value, "responseSchema responseJsonSchema")
+            if value and key in _SCHEMA_KEYS:
                 yield _Fixed(key, 24 if self._trusts_name else 400)
-                yield json.dumps(
-                    schema.model_json_schema() if hasattr(schema, "model_json_schema") else schema, default=str
-                )
-        for key in _TEXT_KEYS:
-            if key in request:
-                yield text_of(request[key])
+                yield _as_json(value.model_json_schema() if hasattr(value, "model_json_schema") else value)
+            elif key in _TEXT_KEYS and key != messages_key:
+                yield from self._pieces(value)
+            elif key == "images":
+                yield from map(self._image, value or ())
 
-    def _pieces(self, messages: list[dict[str, Any]]) -> Iterator[_Piece]:
-        for message in messages:
-            yield str(message.get("role"))
-            if name := message.get("name"):
-                yield str(name)
-            content = message.get("content")
-            if isinstance(content, list):
-                yield from map(self._part, content)
+    def _pieces(self, value: Any) -> Iterator[_Piece]:
+        if isinstance(value, list | tuple):
+            if value and isinstance(value[0], int):  # The caller has tokenized it.
+                yield _Fixed("tokens", len(value))
             else:
-                yield text_of(content)
-            if message.get("tool_calls") or message.get("function_call"):
-                for call in tool_calls(message):
-                    yield from (call.name, call.arguments, _Fixed("call", _TOKENS_AROUND_A_CALL))
-            if "tool_call_id" in message:
-                yield _Fixed("result", _TOKENS_AROUND_A_CALL)
+                for item in value:
+                    yield from self._pieces(item)
+        elif isinstance(value, dict):
+            yield from self._pieces_of_part(value)
+        elif value is not None:
+            yield str(value)
 
-    def _part(self, part: object) -> _Piece:
-        if isinstance(part, Mapping) and part.get("type") in ("image_url", "input_image"):
-            image = part.get("image_url")
-            return _Fixed(str(hash(str(image or part))), image_tokens(image, self._facts))
-        if isinstance(part, Mapping) and "text" not in part:
-            return json.dumps(part, default=str)
-        return text_of([part])
+    def _pieces_of_part(self, part: dict[str, Any]) -> Iterator[_Piece]:
+        kind = str(part.get("mimeType") or part.get("mime_type") or "")
+        if part.get("type") in _IMAGE_TYPES or kind.startswith("image/") or isinstance(part.get("image"), dict):
+            yield self._image(last(part, ". image_url image_url.url"))
+            return
+        for key, value in part.items():
+            if isinstance(value, str) and key in _ID_KEYS:
+                yield _Fixed("call", _TOKENS_AROUND_A_CALL)
+            elif key == "input_audio" or (key == "data" and kind.startswith("audio/")):
+                yield _Fixed(str(hash(str(value))), _audio_tokens(value if key == "input_audio" else part), True)
+            elif key == "images":
+                yield from map(self._image, value or ())
+            elif key in _DATA_KEYS and not isinstance(value, str):
+                yield from (_as_json(value), _Fixed("call", _TOKENS_AROUND_A_CALL))
+            elif key not in _UNBILLED_KEYS:
+                yield from self._pieces(value)
+
+    def _image(self, image: object) -> _Fixed:
+        """Only an image that is in the request has a known size."""
+        tokens = self._facts.image_tokens
+        if self._facts.bills_every_patch and isinstance(image, str) and image.startswith("data:"):
+            tokens = min(_patch_tokens(image.partition(",")[2]) or tokens, tokens)
+        return _Fixed(str(hash(str(image))), tokens)
+
+
+def _audio_in(pieces: Iterable[_Piece]) -> int:
+    return sum(piece.tokens for piece in pieces if not isinstance(piece, str) and piece.is_audio)
+
+
+def _audio_tokens(audio: Any) -> int:
+    """The most that a clip in a request can cost."""
+    is_wav = "wav" in str(last(audio, "format mimeType mime_type"))
+    least = _LEAST_CHARACTERS_A_WAV_TOKEN if is_wav else _LEAST_CHARACTERS_AN_AUDIO_TOKEN
+    return len(last(audio, "data") or "") // least + 1
+
+
+def _patch_tokens(encoded: str) -> int | None:
+    import imagesize  # type: ignore[import-untyped]
+
+    try:
+        width, height = imagesize.get(io.BytesIO(base64.b64decode(encoded)))
+    except ValueError:
+        return None
+    patches = math.ceil(width / _PATCH_PIXELS) * math.ceil(height / _PATCH_PIXELS)
+    return math.ceil(patches * _TOKENS_A_PATCH) if min(width, height) > 0 else None
+
+
+def _as_json(value: object) -> str:
+    return json.dumps(value, default=str, ensure_ascii=False)

@@ -1,126 +1,193 @@
-"""What a provider said about a call: its usage, its cost, its text and whether it was cut short."""
+"""What a provider said about a call: its usage, its cost, its text and how it ended."""
 
 from __future__ import annotations
 
+import json
+import math
+from collections.abc import Callable, Mapping
 from contextlib import suppress
-from dataclasses import dataclass, field
 from decimal import Decimal, InvalidOperation
+from functools import cache
 from typing import Any
 
-_CUT_REASONS = {"length": "limit", "model_length": "context", "content_filter": "filter"}
+from .dialects import GEMINI, Dialect, found, last
+from .rates import bills_one_search, fee_of_tool
+
+_CUTS = {
+    "limit": ("length", "max_tokens", "MAX_TOKENS", "max_output_tokens"),
+    "context": ("model_length", "model_context_window_exceeded", "ERROR_LIMIT"),
+    "filter": ("content_filter", "content_filtered", "guardrail_intervened", "refusal", "ERROR", "ERROR_TOXIC"),
+}
+_CUT_BY = {ending: cause for cause, endings in _CUTS.items() for ending in endings}
+# Gemini has a dozen names for a filter, and adds more.
+_GEMINIS_WHOLE = ("STOP", "FINISH_REASON_UNSPECIFIED")
 
 
-@dataclass
 class Receipt:
-    """A provider's account of one request. A count of None was not reported; `written` is text to estimate from."""
+    """A provider's account of one request. Give it the response, or each event of a stream, and then `close` it.
 
-    prompt_tokens: int | None = None
-    completion_tokens: int | None = None
-    cached_tokens: int = 0
-    cache_write_tokens: int = 0
-    hour_cache_write_tokens: int = 0
-    served: str | None = None
-    tier: str | None = None
-    usd: Decimal | None = None
-    """The cost that a gateway states."""
-    has_own_prices: bool = False
-    """It came through a gateway that need not charge the list price."""
-    cut_by: str | None = None
-    """What ended the reply early: the output "limit", the "context" window, or a "filter"."""
-    is_lost: bool = False
-    """The reply could not be read, so there is nothing to estimate from."""
-    is_cached: bool = False
-    written: list[str] = field(default_factory=list)
+    A count of None was not reported.
+    """
+
+    def __init__(self, dialect: Dialect) -> None:
+        self.prompt_tokens: int | None = None
+        self.completion_tokens: int | None = None
+        self.counts: dict[str, Any] = {}
+        """All else that was counted, by unit."""
+        self.usd: Decimal | None = None
+        """The cost that a gateway states."""
+        self.has_own_prices = False
+        """It came through a gateway that need not charge the list price."""
+        self.served: str | None = None
+        self.tier: str | None = None
+        self.response_id: str | None = None
+        self.endings: list[str] = []
+        self.cut_by: str | None = None
+        """What ended the reply early: the output "limit", the "context" window, or a "filter"."""
+        self.written: list[str] = []
+        """Text from which to estimate the completion."""
+        self.was_read = False
+        self._dialect = dialect
+        self._usage: dict[str, Any] = {}
+        self._fees: dict[str, Any] = {}
 
     @property
-    def cut_short(self) -> bool:
-        return self.cut_by is not None
+    def is_complete(self) -> bool:
+        return self.prompt_tokens is not None and self.completion_tokens is not None
 
-    def read(self, response: object) -> None:
-        """Take in an OpenAI-style response, or the next chunk of a stream."""
-        self.read_model(response)
-        self.read_usage(at(response, "usage"))
-        self.cut_by = self.cut_by or what_cut(response)
-        if self.completion_tokens is None:
-            self.written += written_in(response)
+    def read(self, event: Any) -> None:
+        if not isinstance(event, dict):
+            return
+        self.was_read = True
+        dialect, head = self._dialect, event.get("response") or event.get("message") or event
+        if isinstance(head, dict):
+            self.served = _text(head.get("model") or event.get("modelVersion")) or self.served
+            self.tier = _text(head.get("service_tier")) or self.tier
+            self.response_id = _text(head.get("id")) or self.response_id
+        for usage in found(event, dialect.usage):
+            if isinstance(usage, dict):
+                self._usage.update({key: value for key, value in usage.items() if value is not None})
+        for ending in filter(_text, found(event, dialect.endings)):
+            self.endings.append(ending)
+            is_filtered = dialect is GEMINI and ending not in _GEMINIS_WHOLE
+            self.cut_by = self.cut_by or _CUT_BY.get(ending, "filter" if is_filtered else None)
+        if not self._usage.get("completion_tokens"):
+            self.written += filter(_text, found(event, dialect.texts))
+        self._read_fees(event)
 
-    def read_model(self, response: object) -> None:
-        served, tier = at(response, "model"), at(response, "service_tier")
-        self.served = served if served and isinstance(served, str) else self.served
-        self.tier = tier if tier and isinstance(tier, str) else self.tier
+    def read_body(self, body: bytes) -> None:
+        """A whole response. Google may send a stream as one array."""
+        with suppress(ValueError, RecursionError):
+            document = json.loads(body)
+            for event in document if isinstance(document, list) else [document]:
+                self.read(event)
 
-    def read_usage(self, usage: object) -> None:
-        if usage is not None:
-            self.count(at(usage, "prompt_tokens"), at(usage, "completion_tokens"), at(usage, "total_tokens"))
-            self.read_details(at(usage, "prompt_tokens_details"))
-            self.read_cost(at(usage, "cost"))
+    def close(self, headers: Mapping[str, str]) -> Receipt:
+        """Work out the counts. A gateway's headers stand in where the body has none."""
+        dialect, counts = self._dialect, self._counted()
+        prompt, completion, total = (counts.pop(f"{kind}_tokens", None) for kind in ("input", "output", "total"))
+        if not (prompt or completion):  # Servers that do not count send zeros.
+            prompt, completion = (_count(headers.get(f"x-usage-{kind}-tokens")) for kind in ("prompt", "completion"))
+        # Some providers leave reasoning out of the completion, and bill it all the same.
+        if prompt and total is not None and total - prompt >= (completion or 0):
+            completion = total - prompt
+        if not dialect.limits and (prompt or "audio_seconds" in counts):
+            prompt, completion = prompt or 0, completion or 0
+        self.prompt_tokens = prompt
+        self.completion_tokens = None if dialect.has_running_usage and not self.endings else completion
+        self.counts = {unit: count for unit, count in (self._fees | counts).items() if count}
+        self.tier = self.tier or _text(self._usage.get("speed"))
+        self.usd = _cost(self._usage.get("cost"))
+        if self.usd is None and "x-litellm-call-id" in headers:
+            self.has_own_prices, self.usd = True, _cost(headers.get("x-litellm-response-cost"))
+        return self
 
-    def read_details(self, details: object) -> None:
-        if details is not None:
-            self.cached_tokens = as_count(at(details, "cached_tokens")) or 0
-            written = at(details, "cache_write_tokens") or at(details, "cache_creation_tokens")
-            self.cache_write_tokens = as_count(written) or 0
+    def _counted(self) -> dict[str, Any]:
+        places = self._dialect.counts.items()
+        counts = {unit: count for unit, paths in places if (count := _count(last(self._usage, paths))) is not None}
+        if self._dialect.extractor and self._usage:
+            extractor = _extractor(*self._dialect.extractor)
+            with suppress(ValueError):  # It is not in the documented shape, so it counts as unreported.
+                counts |= vars(extractor.extract({extractor.root: self._usage})[1])
+        return counts
 
-    def read_cost(self, stated: object) -> None:
-        """LiteLLM states a cost of zero for a model whose price it does not know."""
-        if stated:
-            with suppress(InvalidOperation):
-                usd = round(Decimal(str(stated)), 12)  # It was a float.
-                self.usd = usd if usd > 0 else self.usd
-
-    def count(self, prompt_tokens: object, completion_tokens: object, total_tokens: object = None) -> None:
-        prompt, completion, total = map(as_count, (prompt_tokens, completion_tokens, total_tokens))
-        # Servers that do not count send zeros.
-        if prompt or completion:
-            self.prompt_tokens, self.completion_tokens = prompt, completion
-            # Some providers leave reasoning out of the completion, and bill it all the same.
-            if prompt is not None and total is not None and total - prompt > (completion or 0):
-                self.completion_tokens = total - prompt
-
-    def count_apart(self, uncached: object, completion_tokens: object, cached: object, written: object) -> None:
-        """For a provider whose count of the prompt leaves out what its cache read and wrote."""
-        if (plain := as_count(uncached)) is not None:
-            self.cached_tokens, self.cache_write_tokens = as_count(cached) or 0, as_count(written) or 0
-            self.count(plain + self.cached_tokens + self.cache_write_tokens, completion_tokens)
+    def _read_fees(self, event: dict[str, Any]) -> None:
+        """An event that lists the uses of the provider's tools lists them all."""
+        if self._dialect is GEMINI and (queries := found(event, "candidates.*.groundingMetadata.webSearchQueries.*")):
+            self._fees = {"web_searches": 1 if bills_one_search(self.served or "") else len(queries)}
+        elif uses := found(event, self._dialect.hosted_tools):
+            self._fees = {}
+            for fee in filter(None, (fee_of_tool(use) for use in uses if isinstance(use, dict))):
+                self._fees |= {unit: self._fees.get(unit, 0) + count for unit, count in fee.items()}
 
 
-def what_cut(response: object) -> str | None:
-    """What ended a response of either of OpenAI's APIs early, if anything did."""
-    if (choices := at(response, "choices")) is None and at(response, "status") == "incomplete":
-        return "limit" if at(response, "incomplete_details", "reason") == "max_output_tokens" else "filter"
-    for choice in choices or ():
-        reason = at(choice, "finish_reason")
-        # Some SDKs give an enum, which equals its text but does not hash like it.
-        if cut := _CUT_REASONS.get(getattr(reason, "value", reason)):
-            return cut
+class EventLines:
+    """Reads a stream of server-sent events, or of JSON lines, into a receipt as its bytes pass by.
+
+    `edit` gives the event to pass on in the place of one that has usage, or None to leave that one out.
+    """
+
+    def __init__(self, receipt: Receipt, edit: Callable[[dict[str, Any]], Any] | None = None) -> None:
+        self.is_done = False
+        self._receipt = receipt
+        self._edit = edit
+        self._rest = bytearray()
+        self._unread = bytearray()
+
+    def feed(self, chunk: bytes) -> bytes:
+        """The bytes to pass on."""
+        if not self._receipt.was_read:
+            self._unread += chunk
+        head, newline, tail = chunk.rpartition(b"\n")
+        lines = bytes(self._rest + head + newline).splitlines(keepends=True) if newline else []
+        if newline:
+            self._rest.clear()
+        self._rest += tail
+        edited = b"".join(map(self._read, lines))
+        return edited if self._edit else chunk
+
+    def finish(self) -> bytes:
+        """The same, at the end. A server may have ignored the request for a stream, and sent one document."""
+        rest = self._read(bytes(self._rest))
+        if not self._receipt.was_read:
+            self._receipt.read_body(bytes(self._unread))
+        return rest if self._edit else b""
+
+    def _read(self, line: bytes) -> bytes:
+        data = line.removeprefix(b"data:").removeprefix(b" ")
+        self.is_done |= data.startswith(b"[DONE]")
+        try:
+            event = json.loads(data) if data.startswith(b"{") else None
+        except ValueError:
+            return line
+        self._receipt.read(event)
+        if not (event and self._edit and event.get("usage")) or (edited := self._edit(event)) is event:
+            return line
+        return b"data: %s\n" % json.dumps(edited).encode() if edited else b""
+
+
+@cache
+def _extractor(provider_id: str, flavour: str) -> Any:
+    """From the list that genai-prices ships, since one that a program puts in its place may have only prices."""
+    from genai_prices.data import providers
+
+    provider = next(each for each in providers if each.id == provider_id)
+    return next(each for each in provider.extractors or () if each.api_flavor == flavour)
+
+
+def _text(value: object) -> str | None:
+    return value if isinstance(value, str) else None
+
+
+def _count(value: Any) -> int | None:
+    with suppress(TypeError, ValueError, OverflowError):
+        return math.ceil(float(value)) if value is not None and float(value) >= 0 else None
     return None
 
 
-def written_in(response: object) -> list[str]:
-    """The texts, and the names and arguments of the calls, in a response or a chunk."""
-    texts = []
-    for choice in at(response, "choices") or ():
-        message = at(choice, "message") or at(choice, "delta")
-        calls = [at(call, "function") for call in at(message, "tool_calls") or ()]
-        texts += [at(choice, "text"), at(message, "content"), at(message, "reasoning_content")]
-        for function in (*calls, at(message, "function_call")):
-            texts += (at(function, "name"), at(function, "arguments"))
-    return [text for text in texts if isinstance(text, str)]
-
-
-def at(source: Any, *path: str) -> Any:
-    """What is at `path` in an SDK's object or in its JSON, or None."""
-    for name in path:
-        if source is None:
-            break
-        source = source.get(name) if isinstance(source, dict) else getattr(source, name, None)
-    return source
-
-
-def as_count(value: Any) -> int | None:
-    if value is None:
-        return None
-    try:
-        return int(value) if int(value) >= 0 else None
-    except (TypeError, ValueError, OverflowError):
-        return None
+def _cost(stated: object) -> Decimal | None:
+    """LiteLLM states a cost of zero for a model whose price it does not know."""
+    with suppress(InvalidOperation):
+        usd = round(Decimal(str(stated)), 12) if stated else 0  # It was a float.
+        return Decimal(usd) if usd > 0 else None
+    return None

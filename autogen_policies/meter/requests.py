@@ -1,52 +1,129 @@
-"""One request to a model."""
+"""One request to a model, and the few changes that we make to it."""
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple
+import re
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+from itertools import pairwise
+from typing import Any
 
-from .providers import Provider
-from .providers.base import Params
-from .receipt import at
+from .catalog import seller_of
+from .dialects import CHAT, COMPLETIONS, PURCHASE, RESPONSES, Dialect, found, last
+from .rates import Fees, Params
+
+_MISTRALS = re.compile(r"(mi[sx]|codes|devs|magis|minis|pix)tral", re.IGNORECASE)
+_PROVIDER_NAMES = {
+    "aws": "aws.bedrock",
+    "azure": "azure.ai.openai",
+    "google": "gcp.gen_ai",
+    "mistral": "mistral_ai",
+    "x-ai": "x_ai",
+    "own hardware": "ollama",
+}
 
 
-class ModelRequest(NamedTuple):
-    """What an agent asks of a model. `per_thousand` is AutoGen's `price` key; `max_retries` are ours to make."""
+@dataclass(slots=True, eq=False)
+class ModelRequest:
+    """What an agent asks of a model. `params` is the JSON body, or what a custom client is given."""
 
     agent: str
     model: str
     params: Params
-    provider: Provider
+    dialect: Dialect = CHAT
     url: str | None = None
+    client_seller: str | None = None
+    """Whose client or API it is. That counts where the URL is nobody's."""
     per_thousand: object = None
-    max_retries: int = 0
-    sdk: Any = None
-    as_chat: Params | None = None
-    """The request in the shape of chat completions, where `params` have another."""
+    """AutoGen's `price` key."""
+    default_limit: int | None = None
+    """The limit that AutoGen's client sends although the user set none."""
+    obeys_limit: bool = True
+    """False if a lowered limit may be ignored, or cannot be sent."""
+    can_be_changed: bool = True
+    """False for a body that is signed, and that we cannot sign again."""
+    streams: bool = False
+    look_up: Callable[[str], Any] | None = None
+    """Fetches a response that the provider has stored, by its id."""
+    given_limit: int | None = field(init=False)
+    choices: int = field(init=False)
+    fees: Fees = field(init=False)
+
+    def __post_init__(self) -> None:
+        self.given_limit = next(iter(self.limits_in(self.params).values()), None)
+        self.choices = self._count_choices()
+        self.fees = self.dialect.fees(self.params, self.model)
 
     @property
-    def prompt(self) -> Params:
-        return self.as_chat or self.params
+    def seller(self) -> str | None:
+        return seller_of(self.model, self.url, self.client_seller)
 
     @property
-    def choices(self) -> int:
-        return int(max(self.params.get("n") or 1, self.params.get("best_of") or 1))
+    def provider(self) -> str:
+        """As OpenTelemetry's `gen_ai.provider.name` has it. A server that imitates an API goes by that API's name."""
+        name = self.seller or (self.dialect.extractor[0] if self.dialect.extractor and self.obeys_limit else "unknown")
+        return _PROVIDER_NAMES.get(name, name)
 
     @property
     def own_limit(self) -> int | None:
         """The output limit that the user set."""
-        limit = self.provider.own_limit(self.params)
-        return None if limit == self.provider.default_limit and not self.prompt.get("max_tokens") else limit
+        return None if self.given_limit == self.default_limit else self.given_limit
+
+    @property
+    def calls(self) -> int:
+        return 0 if self.dialect is PURCHASE else 1
 
     @property
     def tier(self) -> str | None:
         """The service tier, unless the choice is left to the provider."""
-        tier = at(self.params.get("extra_body"), "service_tier") or self.params.get("service_tier")
+        tier = self.params.get("speed") if self.params.get("speed") == "fast" else self.params.get("service_tier")
         return tier if isinstance(tier, str) and tier != "auto" else None
 
     @property
     def caches_for_an_hour(self) -> bool:
         """Whether it asks for Claude's longer and dearer cache."""
-        contents = (message.get("content") for message in self.prompt.get("messages") or ())
-        parts = [part for content in contents if isinstance(content, list) for part in content]
-        holders = (self.params, self.params.get("extra_body"), *parts)
-        return any(at(holder, "cache_control", "ttl") == "1h" for holder in holders)
+        holders = found(self.params, ". system.* tools.* messages.*.content.*")
+        return "1h" in found(holders, "*.cache_control.ttl *.cachePoint.ttl")
+
+    @property
+    def can_repeat(self) -> bool:
+        """Whether a reply can be thrown away unseen, and asked for again at the cost of its tokens alone."""
+        has_effects = self.dialect is RESPONSES and (self.params.get("background") or self.params.get("conversation"))
+        calls_out = self.params.get("mcp_servers") or "mcp" in found(self.params, "tools.*.type")
+        return self.obeys_limit and not (self.streams or self.fees.counts or has_effects or calls_out)
+
+    @property
+    def is_for_mistral(self) -> bool:
+        return bool(_MISTRALS.search(self.model))
+
+    def limits_in(self, params: Params) -> dict[str, int]:
+        """The output limits in `params`, by place. Local servers take -1 to mean none."""
+        limits = ((place, last(params, place)) for place in self.dialect.limits)
+        return {place: int(limit) for place, limit in limits if isinstance(limit, int | float) and limit > 0}
+
+    def with_limit(self, limit: int, places: Iterable[str]) -> Params:
+        """The params with `limit` at these places, and at no other."""
+        if self.limits_in(self.params) == dict.fromkeys(places, limit):
+            return self.params
+        params = {key: value for key, value in self.params.items() if key not in self.dialect.limits}
+        for place in places:
+            holder, _, key = place.rpartition(".")
+            params |= {holder: {**(params.get(holder) or {}), key: limit}} if holder else {key: limit}
+        return params
+
+    def _count_choices(self) -> int:
+        params = self.params
+        choices = int(max(params.get("n") or 1, params.get("best_of") or 1)) if self.dialect.limits else 1
+        if self.dialect is COMPLETIONS and isinstance(prompts := params["prompt"], list):
+            return choices * max(sum(not isinstance(prompt, int) for prompt in prompts), 1)
+        return int(last(params, "generationConfig.candidateCount") or choices) if "contents" in params else choices
+
+
+def with_replies_to_results(params: Params) -> Params:
+    """Mistral's models refuse a user's message straight after a tool's result, so the assistant says a word between."""
+    messages = params["messages"][:1]
+    for before, message in pairwise(params["messages"]):
+        if (before.get("role"), message.get("role")) == ("tool", "user"):
+            messages.append({"role": "assistant", "content": "Noted."})
+        messages.append(message)
+    return {**params, "messages": messages}

@@ -25,7 +25,7 @@ _ENCODING_FILES = {
     ),
 }
 _O200K_MODELS = re.compile(r"(?:ft:)?(?:gpt-4o|chatgpt-4o|gpt-4\.?[15]\b|gpt-5|o[134]\b)")
-_CL100K_MODELS = re.compile(r"(?:ft:)?(?:gpt-4\b|gpt-3\.?5)")
+_CL100K_MODELS = re.compile(r"(?:ft:)?(?:gpt-4\b|gpt-3\.?5|text-embedding-(?:3|ada))")
 # tiktoken takes quadratic time over a long run of one character, or overflows its stack.
 _PIECE = 4_000
 

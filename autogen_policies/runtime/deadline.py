@@ -11,7 +11,7 @@ from typing import Literal, TypeVar
 from ..core.limits import out_of_time
 from . import background
 from .chat_run import ChatRun
-from .scope import POLL_SECONDS, Halt
+from .scope import POLL_SECONDS, Halt, Scope
 
 T = TypeVar("T")
 
@@ -19,7 +19,7 @@ T = TypeVar("T")
 class Deadline:
     """The time left for one piece of work, which begins now. Its methods raise `Halt` to abandon the work."""
 
-    def __init__(self, live: ChatRun, scope: Literal["call", "tool", "run"]) -> None:
+    def __init__(self, live: Scope, scope: Literal["call", "tool", "run"]) -> None:
         self._live = live
         self._scope = scope
         self._began = live.stopwatch.elapsed() if live.limits.time else 0

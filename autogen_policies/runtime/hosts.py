@@ -10,7 +10,6 @@ import sys
 from types import ModuleType
 
 from ..core.errors import WiringError, log
-from . import threads
 
 # For each host: a name that tells it from a program's own module of that name, and the module whose `install()` wraps
 # it. Those modules are above this layer, and are loaded only once their host is.
@@ -22,8 +21,8 @@ _awaited: set[str] = set()
 
 
 def install() -> None:
-    """Instrument each host that has been imported, and each of the others when it is. Safe to repeat."""
-    threads.install()
+    """Instrument the wire, each host that has been imported, and each of the others when it is. Safe to repeat."""
+    _install("meter.wire")
     for name in HOSTS:
         if sys.modules.get(name):
             _instrument_or_warn(importlib.import_module(name))  # This waits for a thread that is still importing it.
@@ -38,8 +37,11 @@ def instrument(host: ModuleType) -> None:
     """Raises `WiringError` if this release of the host cannot be guarded."""
     mark, adapter = HOSTS[host.__name__]
     if hasattr(host, mark):
-        threads.install()
-        importlib.import_module(f"..{adapter}", __package__).install()
+        _install(adapter)
+
+
+def _install(module: str) -> None:
+    importlib.import_module(f"..{module}", __package__).install()
 
 
 def _instrument_or_warn(host: ModuleType) -> None:

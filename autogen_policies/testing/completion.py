@@ -41,6 +41,10 @@ class Completion:
         prompt = request.prompt_tokens(count) if reply.prompt_tokens is None else reply.prompt_tokens
         self.bill = Bill(1, prompt, written * self._choices, min(reply.cached_tokens, prompt))
 
+    @property
+    def is_cut(self) -> bool:
+        return self._finish == "length"
+
     def whole(self, with_usage: bool) -> dict[str, Any]:
         choices = [{"index": n, "message": self._message, "finish_reason": self._finish} for n in range(self._choices)]
         usage = {"usage": self._usage()} if with_usage else {}

@@ -9,6 +9,7 @@ import threading
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from math import inf
 from typing import Any, Literal
 
 from .completion import Completion
@@ -42,6 +43,7 @@ class ScriptedModel:
         self.served = served
         self.count = count
         self._scripts = {} if script is None else {"": as_function(script)}
+        self._cut: dict[tuple[str, str], tuple[int, Reply]] = {}
         self._lock = threading.Lock()
         self._closed = threading.Event()
         self._server = _Server(self)
@@ -82,6 +84,9 @@ class ScriptedModel:
         script = self._scripts.get(request.agent) or self._scripts.get("")
         if script is None:
             return Fault(400, f"no script for {request.agent!r}; pass one to llm_config or to ScriptedModel")
+        # A guard asks again for a reply that its own limit cut, and a model would write the same one.
+        if (cut := self._cut.pop((request.agent, request.text), None)) and (request.output_limit or inf) > cut[0]:
+            return cut[1]
         try:
             return script(request)
         except Exception as error:
@@ -92,6 +97,8 @@ class ScriptedModel:
         # Billed before the wait: a provider charges for a reply that nobody stays to read.
         with self._lock:
             self.bill += completion.bill
+            if completion.is_cut and request.output_limit:
+                self._cut[request.agent, request.text] = request.output_limit, reply
         self._closed.wait(reply.delay_seconds)
         return completion
 

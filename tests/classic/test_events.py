@@ -64,7 +64,7 @@ def test_a_run_that_fails_is_told_to_its_end(rig):
     events = []
     with pytest.raises(Exception, match="401"):
         rig.chat(*rig.pair(Guard(MaxTurns(9), on_event=events.append), Fault(401)))
-    assert (kinds(events), events[-1].outcome.status) == ("started message ended", "error")
+    assert (kinds(events), events[-1].outcome.status) == ("started message failed ended", "error")
 
 
 async def async_listener(event):

@@ -130,10 +130,11 @@ def limits_sent(rig, budget, script="Hi.", **config):
 @pytest.mark.parametrize(
     ("budget", "config", "sent"),
     [
-        (Budget(usd=99), {}, {"max_tokens": 16_384}),
-        (Budget(usd=99), {"model": "gpt-4-turbo"}, {"max_tokens": 4096}),
-        (Budget(usd=99), {"model": "o3-mini"}, dict.fromkeys(LIMIT_KEYS, 100_000)),
-        (Budget(tokens=999_000), {"model": "local-7b"}, {"max_tokens": 128_000}),
+        (Budget(usd=99), {}, {"max_tokens": 2048}),
+        (Budget(usd=99), {"model": "o3-mini"}, dict.fromkeys(LIMIT_KEYS, 8192)),
+        (Budget(tokens=999_000), {"model": "local-7b"}, {"max_tokens": 2048}),
+        (Budget(completion_tokens=3000), {}, {"max_tokens": 3000}),
+        (Budget(prompt_tokens=3000), {}, {}),
         (Budget(usd=99, max_output=700), {}, {"max_tokens": 700}),
         (Budget(usd=99, max_output=99_000), {}, {"max_tokens": 16_384}),
         (Budget(usd=99, max_output=700), {"max_tokens": 900}, {"max_tokens": 900}),
@@ -152,7 +153,7 @@ def test_the_output_limit_that_is_sent(either, budget, config, sent):
 
 
 def test_the_limit_leaves_room_for_the_prompt_in_a_small_context_window(either):
-    (sent,) = limits_sent(either, Budget(usd=99), model="gpt-4")
+    (sent,) = limits_sent(either, Budget(usd=99, max_output=99_000), model="gpt-4")
     assert 8000 < sent["max_tokens"] <= 8192 - either.model.bill.prompt_tokens
 
 
@@ -189,7 +190,8 @@ def test_a_limit_that_the_provider_rejects_is_corrected(either):
     ],
 )
 def test_a_rejected_limit_comes_down_to_what_the_provider_states(model, rejection, second):
-    sent = limits_sent(Rig(model), Budget(tokens=900_000), [Fault(400, rejection), "Hi."], model="deployment")
+    budget = Budget(tokens=900_000, max_output=128_000)
+    sent = limits_sent(Rig(model), budget, [Fault(400, rejection), "Hi."], model="deployment")
     assert sent == [{"max_tokens": 128_000}, {"max_tokens": second}]
 
 
@@ -213,7 +215,7 @@ def test_a_400_that_is_not_about_our_limit_reaches_the_caller_after_one_request(
 
 def test_a_rate_limit_is_waited_out_and_does_not_lower_the_limit(model):
     busy = Fault(429, "This would exceed 8000 output tokens per minute. Reduce the maximum tokens requested.")
-    assert limits_sent(Rig(model), Budget(usd=9), [busy, "Hi."]) == [{"max_tokens": 16_384}] * 2
+    assert limits_sent(Rig(model), Budget(usd=9), [busy, "Hi."]) == [{"max_tokens": 2048}] * 2
 
 
 def test_a_gateway_that_refuses_both_keys_gets_the_newer_one(model):
@@ -359,8 +361,8 @@ def test_a_one_token_verdict_behind_a_reply_does_not_make_it_a_cut_one(rig):
 @pytest.mark.parametrize("rejection", [Fault(400, "max_tokens is too large"), Fault(429, "Request too large on TPM")])
 def test_a_corrected_limit_is_remembered(either, rejection):
     guard = Guard(MaxTurns(3) | Budget(usd=9))
-    either.chat(*either.pair(guard, lambda request: rejection if request.output_limit > 5000 else "Hi."))
-    assert [request.output_limit for request in either.model.requests] == [16_384, 8192, 4096, 4096]
+    either.chat(*either.pair(guard, lambda request: rejection if request.output_limit > 600 else "Hi."))
+    assert [request.output_limit for request in either.model.requests] == [2048, 1024, 512, 512]
 
 
 @pytest.mark.parametrize("cap", [2500, 2800, 3100])

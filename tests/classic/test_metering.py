@@ -412,7 +412,7 @@ def test_a_nudge_that_a_server_refuses_after_a_tool_result_is_sent_after_a_reply
     assert guard.outcome.answer == "It is Paris."
 
 
-@pytest.mark.parametrize(("budget", "calls"), [(Budget(tokens=9000), 3), (Budget(calls=1), 2)], ids=repr)
+@pytest.mark.parametrize(("budget", "calls"), [(Budget(tokens=9000), 3), (Budget(calls=1), 1)], ids=repr)
 def test_a_client_that_is_patched_to_go_round_its_sdk_is_not_free(either, monkeypatch, budget, calls):
     def create(client, params):
         return openai.OpenAI(base_url=either.model.base_url, api_key="other").chat.completions.create(**params)

@@ -5,7 +5,7 @@ import multiprocessing
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import redirect_stdout
 
-from autogen_policies import Guard, SharedBudget
+from autogen_policies import Guard, Price, SharedBudget
 from autogen_policies.ledger import keeper
 from tests.ledger.teams import endless_group, talk
 
@@ -53,7 +53,10 @@ class Fleet:
 
 def work(url, settings, llm_config, log, everyone_ready, is_async, lease_seconds):
     keeper.LEASE_SECONDS = lease_seconds
-    teams = [endless_group(llm_config, Guard(SharedBudget(url, usd=0.50, **settings), log=log)) for _ in range(5)]
+    # At a host that is not known, each guard's first call would be held at ten times the list price.
+    prices = {"gpt-4o": Price(usd_per_million_input=2.5, usd_per_million_output=10)}
+    guards = [Guard(SharedBudget(url, usd=0.50, **settings), log=log, prices=prices) for _ in range(5)]
+    teams = [endless_group(llm_config, guard) for guard in guards]
     everyone_ready.wait(120)
     with redirect_stdout(None), ThreadPoolExecutor(5) as pool:
         list(pool.map(lambda team: talk(*team, is_async), teams))

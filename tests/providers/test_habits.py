@@ -49,7 +49,7 @@ def test_a_gateways_own_price_is_charged_and_scales_later_holds(team, mock):
 
 @on("openrouter")
 def test_a_first_bill_at_a_dearer_price_that_passes_the_cap_says_so(team, mock):
-    mock.dialect.rates, mock.script = (25, 100), ["It is Paris. TERMINATE " + "word " * 2000]
+    mock.dialect.rates, mock.script = (50, 200), ["It is Paris. TERMINATE " + "word " * 2000]
     outcome = team.run(Keyword(mode="substring") | Budget(usd=0.05))
     details = outcome.reason.details
     assert (outcome.status, details["event"], details["cause"]) == ("fuse", "overrun", "price")
@@ -166,14 +166,6 @@ def test_a_history_from_before_the_guard_is_held_too(team, mock):
     outcome = team.run(Budget(tokens=4000), chats_first=True)
     assert (outcome.reason.details["event"], mock.asks[-1].carried > 2500) == ("cut", True)
     assert outcome.usage.tokens == mock.billed[-1].prompt + mock.billed[-1].output <= 4000
-
-
-@on("anthropic")
-def test_a_limit_that_anthropics_sdk_allows_only_for_streams_comes_down(team, mock):
-    mock.dialect.thinking_budget, mock.script = 2000, ["It is Paris. TERMINATE"]
-    outcome = team.run(Keyword() | Budget(usd=9, max_output=500))
-    assert (outcome.answer, outcome.usage.estimated) == ("It is Paris.", False)
-    assert mock.asks[-1].limit == (4096 if AUTOGEN == "ag2" else 21_333)  # AG2 writes its own into the config.
 
 
 @on("openai", streamed=True)

@@ -91,7 +91,7 @@ def amount_of(usage: object, model: str) -> Amount | None:
     prompt, completion = (_whole(fields.get(name, 0)) for name in ("prompt_tokens", "completion_tokens"))
     if prompt is None or completion is None or not prompt + completion:
         return None
-    cached = token_count(mapping(fields.get("prompt_tokens_details")).get("cached_tokens"))
+    cached = {"cache_read_tokens": token_count(mapping(fields.get("prompt_tokens_details")).get("cached_tokens"))}
     tariff = PriceList().find(model) if model else None
     return Amount(prompt, completion, 1, tariff.rates(prompt).cost(prompt, completion, cached) if tariff else None)
 
