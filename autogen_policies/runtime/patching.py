@@ -111,11 +111,11 @@ class ClassPatch:
 
 def once(set_up: Callable[[], T]) -> Callable[[], T]:
     """Like `functools.cache`, which however runs `set_up` in each of the threads that call it first."""
-    cached = functools.cache(set_up)
+    cached, lock = functools.cache(set_up), threading.RLock()
 
     @functools.wraps(set_up)
     def locked() -> T:
-        with _lock:
+        with lock:
             return cached()
 
     return locked
