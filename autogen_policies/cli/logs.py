@@ -86,6 +86,6 @@ def reading(logs: Sequence[str], filters: Filters) -> Iterator[Selection]:
 
 
 def save_page(path: Path, page: str, logs: Sequence[str]) -> None:
-    if path.exists() and any(map(path.samefile, logs)):
+    if path.exists() and any(map(path.samefile, filter(os.path.exists, logs))):
         raise click.UsageError(f"--html would overwrite the log {path}; name another file")
     path.write_text(page, encoding="utf-8")

@@ -11,9 +11,9 @@ import click
 
 from ..core.text import counted
 from ..fleet.log_reader import STATUSES, Filters
-from ..fleet.run_line import RunFields, outcome_of_run
+from ..fleet.run_line import LoggedRun, RunFields, outcome_of_run
 from ..views.outcome import run_page
-from ..views.printout import print_run, print_runs
+from ..views.printout import print_live_runs, print_run, print_runs
 from ..views.terminal import print_json, say, warn
 from . import json_option
 from .logs import html_option, logs_argument, reading, save_page, since_option, until_option, where_option
@@ -29,6 +29,7 @@ _ORDERS: dict[str, Callable[[RunFields], object]] = {
 
 @click.command()
 @logs_argument
+@click.option("--live", is_flag=True, help="List the runs in progress instead, with their usage so far.")
 @click.option("--status", multiple=True, type=click.Choice(STATUSES), help="Only this status. Repeat it for more.")
 @click.option(
     "--reason", multiple=True, metavar="CODE", help="Only this reason, such as tool_loop. Repeat it for more."
@@ -41,6 +42,7 @@ _ORDERS: dict[str, Callable[[RunFields], object]] = {
 @json_option
 def runs(
     logs: tuple[str, ...],
+    live: bool,
     status: tuple[str, ...],
     reason: tuple[str, ...],
     where: dict[str, str],
@@ -52,23 +54,32 @@ def runs(
 ) -> None:
     """List logged runs, newest first.
 
-    Pass a run's id to `show` to see why it ended.
+    Pass a run's id to `show` to see why it ended, or a live one's to `stop` to end it.
 
     \b
     Example:
       autogen-policies runs runs.jsonl --status fuse --since 24h --sort cost
+      autogen-policies runs runs.jsonl --live
     """
+    if live and (status or reason or since is not None or until is not None):
+        raise click.UsageError(
+            "--status, --reason, --since and --until are about a run's end; with --live, use --where"
+        )
     size = _ORDERS[sort] if sort else lambda run: 0
+    newness: Callable[[LoggedRun], float] = (lambda run: -run.fields.seconds) if live else lambda run: run.ended
     places = count()  # Breaks ties in favour of the later line, and counts the matches.
     with reading(logs, Filters(where, since, until, status, reason)) as selection:
-        listed = heapq.nlargest(limit, selection, key=lambda run: (size(run.fields), run.ended, next(places)))
+        found = selection.in_progress() if live else selection
+        listed = heapq.nlargest(limit, found, key=lambda run: (size(run.fields), newness(run), next(places)))
     if as_json:
         print_json({"version": VERSION, "runs": [run.record for run in listed]})
     elif listed:
-        print_runs(listed)
+        (print_live_runs if live else print_runs)(listed)
         if (matches := next(places)) > limit:
             say(f"{limit:,} of {counted(matches, 'run')}; raise --limit for more.")
-    if not listed:
+    elif live:
+        say(f"No run{f' with {selection.filters}' if where else ''} is in progress.")
+    if not listed and not live:
         warn(selection.why_empty(), stderr=as_json)
     for problem in selection.problems():
         warn(problem, stderr=True)

@@ -16,7 +16,8 @@ from typing import get_args
 from ..core.outcome import Status
 from ..core.text import counted, shorten
 from ..textfile import FilePath, Progress, UnreadableFile, read_blocks
-from .run_line import LoggedRun, parse_run, time_text
+from .live import records_beside
+from .run_line import LoggedRun, parse_run, parse_running, time_text
 
 STATUSES: tuple[str, ...] = get_args(Status)
 MEASURES = ("usd", "tokens", "prompt_tokens", "completion_tokens", "calls", "turns", "messages", "seconds")
@@ -39,15 +40,21 @@ class _Skipped:
 
 
 class LogReader:
-    """Iterate for the runs; `problems()` then says what was skipped. A file with no run raises `UnreadableFile`."""
+    """Iterate for the runs; `problems()` then says what was skipped.
 
-    def __init__(self, path: FilePath, *, progress: Progress | None = None) -> None:
+    A file with no run raises `UnreadableFile`, unless it `may_be_new`: its first run has not ended, or was killed.
+    """
+
+    def __init__(self, path: FilePath, *, progress: Progress | None = None, may_be_new: bool = False) -> None:
         self.path = os.fspath(path)
+        self.may_be_new = may_be_new
         self._progress = progress
         self._skipped: dict[str, _Skipped] = {}
 
     def __iter__(self) -> Iterator[LoggedRun]:
         self._skipped.clear()
+        if self.may_be_new and not os.path.exists(self.path):
+            return
         has_runs = False
         for number, line in self._lines():
             try:
@@ -60,10 +67,11 @@ class LogReader:
             else:
                 has_runs = True
                 yield run
-        if not has_runs and not self._skipped:
+        if has_runs or self.may_be_new:
+            return
+        if not self._skipped:
             raise EmptyLog(self.path, "the file is empty, so it holds no runs")
-        if not has_runs:
-            raise UnreadableFile(self.path, self._why_no_runs())
+        raise UnreadableFile(self.path, self._why_no_runs())
 
     @property
     def skipped_lines(self) -> int:
@@ -134,7 +142,11 @@ class Selection:
     def __init__(self, paths: Iterable[FilePath], filters: Filters, progress: Progress | None = None) -> None:
         self.filters = filters
         distinct = {os.path.realpath(path): path for path in paths}.values()
-        self._readers = [LogReader(path, progress=progress) for path in distinct]
+        # Before the logs, since a run may move from its record to its line at any moment.
+        beside = {path: records_beside(path) for path in distinct}
+        self._records = {record.run_id: record for records in beside.values() for record in records}
+        self._readers = [LogReader(path, progress=progress, may_be_new=bool(beside[path])) for path in distinct]
+        self._unsound: list[str] = []
         self._tags: dict[str, object] = {}
         self._codes: set[str] = set()
         self._values: dict[str, None] = {}
@@ -155,6 +167,13 @@ class Selection:
                     if (value := run.fields.tag(tag)) is not None:
                         self._values[f"{tag}={value}"] = None
 
+    def in_progress(self) -> list[LoggedRun]:
+        """The matching runs that have not ended, as of now. No log is read."""
+        for reader in self._readers:
+            if not reader.may_be_new:
+                os.stat(reader.path)  # A mistyped path must not pass for a quiet fleet.
+        return list(filter(self.filters.match, self._recorded(is_alive=True)))
+
     def find(self, start: str) -> LoggedRun:
         """The run whose id begins with `start`."""
         found: dict[str, LoggedRun] = {}
@@ -164,6 +183,8 @@ class Selection:
                 found[run_id] = run
         if start in found or len(found) == 1:
             return found.get(start) or found.popitem()[1]
+        if not found and any(run_id.startswith(start) for run_id in self._running()):
+            raise ValueError(f"run {start} is still in progress; `runs --live` shows how far it has come")
         if not found:
             raise ValueError("; ".join([f"no run's id starts with {start!r}", *self.problems(), "`runs` lists them"]))
         ids = ", ".join(list(found)[:_IDS_TO_NAME]) + " and more" * (len(found) > _IDS_TO_NAME)
@@ -181,14 +202,14 @@ class Selection:
         repeats = (
             f"{path}: skipped {counted(runs, 'run')} seen in an earlier log" for path, runs in self._repeats.items()
         )
-        return [*(problem for reader in self._readers for problem in reader.problems()), *repeats]
+        return [*(problem for reader in self._readers for problem in reader.problems()), *repeats, *self._unsound]
 
     def tags_hint(self) -> str:
         return f"the tags in the log are {_listed(self._tags)}" if self._tags else "add tags with Guard(tags={...})"
 
     def why_empty(self) -> str:
         """For when no run matched: the filters, and what the logs hold instead."""
-        filters = self.filters
+        filters = self.filters if self._codes else Filters()
         hints = [self.tags_hint()] if filters.where.keys() - {"job_id"} else []
         if self._values:
             hints.append(f"runs have {_listed(self._values)}")
@@ -196,9 +217,30 @@ class Selection:
             hints.append(f"the reasons in the log are {_listed(sorted(self._codes))}")
         if filters.since is not None or filters.until is not None:
             hints.append(f"the latest run ended at {time_text(self._latest)}")
-        return "; ".join([f"no run has {filters}", *hints])
+        if running := self._running():
+            hints.append(f"`runs --live` lists {counted(len(running), 'run')} in progress")
+        return "; ".join([f"no run has {filters}" if self._codes else "no run has ended yet", *hints])
+
+    def _running(self) -> list[str]:
+        return [run_id for run_id, record in self._records.items() if record.is_alive]
 
     def _all_runs(self) -> Iterator[LoggedRun]:
+        """The logged runs, and then the killed ones that no log has a line for yet."""
+        for run in self._logged_runs():
+            if self._records:
+                self._records.pop(run.fields.run_id, None)
+            yield run
+        yield from self._recorded(is_alive=False)
+
+    def _recorded(self, is_alive: bool) -> Iterator[LoggedRun]:
+        for record in self._records.values():
+            if record.is_alive == is_alive:
+                try:
+                    yield parse_running(record.line) if is_alive else parse_run(record.line)
+                except ValueError as error:
+                    self._unsound.append(f"{record.stem}: skipped the record of {error}")
+
+    def _logged_runs(self) -> Iterator[LoggedRun]:
         """An empty log is an error only if they all are, since rotation leaves one."""
         empty = []
         first_seen: dict[int, LogReader] = {}

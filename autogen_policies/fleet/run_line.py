@@ -132,6 +132,12 @@ def parse_run(line: bytes) -> LoggedRun:
         raise ValueError(_not_valid("time")) from None
 
 
+def parse_running(line: bytes) -> LoggedRun:
+    """The line of a run in progress. No log may hold its status, "running", which therefore stays out of its fields."""
+    run = parse_run(json.dumps({**json.loads(line), "status": "ended"}).encode())
+    return LoggedRun(run.fields, run.ended, line)
+
+
 def converted(record: dict[str, Any], shape: type[_Shape], *, strict: bool = True) -> _Shape:
     """`record` as `shape`, or a ValueError that names the field at fault."""
     try:

@@ -183,7 +183,7 @@ def _too_few(count: int, rank: int, keep: float) -> list[Caution]:
     enough = math.ceil(Decimal(str(keep)) / (100 - Decimal(str(keep))))
     sentence = (
         f"only {counted(count, 'healthy run')}, and it takes {enough:,} to keep {keep:g}%. The limits rest on the "
-        f"largest, which 1 new one in {count + 1:,} will exceed before headroom"
+        f"largest, which 1 in {count + 1:,} will exceed before headroom"
     )
     return [Caution("few_runs", sentence)]
 

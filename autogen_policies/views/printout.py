@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from ..core.message import Message
 from ..core.text import counted, text_of
@@ -57,10 +57,11 @@ def print_suggestion(data: Data) -> None:
 
 
 def print_runs(runs: Sequence[LoggedRun]) -> None:
-    run_ids = short_ids([run.fields.run_id for run in runs])
-    rows = ([run_id, *_ending(run), *_usage_and_tags(run)] for run_id, run in zip(run_ids, runs, strict=True))
-    headings = ["run", "ended (UTC)", "status", "reason", "cost", "turns", "seconds", "tags"]
-    print_table(headings, rows, left=(0, 1, 2, 3, 7))
+    _print_listing(runs, ["ended (UTC)", "status", "reason"], _ending, "seconds")
+
+
+def print_live_runs(runs: Sequence[LoggedRun]) -> None:
+    _print_listing(runs, ["began (UTC)", "last speaker"], _progress, "age (s)")
 
 
 def print_run(outcome: LoggedOutcome) -> None:
@@ -107,6 +108,21 @@ def _print_groups(groups: Groups) -> None:
         say(f"  {group}: {verdict} in {change}, {points}{way}", "bold" * is_shift)
 
 
+def _print_listing(
+    runs: Sequence[LoggedRun], headings: list[str], cells: Callable[[LoggedRun], list[str]], age: str
+) -> None:
+    """`headings` and `cells` say where a run stands. Its id comes before them, and its usage and tags after."""
+    rows = []
+    for run_id, run in zip(short_ids([run.fields.run_id for run in runs]), runs, strict=True):
+        fields, usage = run.fields, run.fields.usage
+        cost = counted(round(usage.tokens), "token") if usage.usd is None else figure("usd", usage.usd)
+        figures = "~" * usage.estimated + cost, figure("turns", fields.turns), figure("seconds", fields.seconds)
+        tags = clipped(" ".join(f"{tag}={fields.tag(tag)}" for tag in fields.tags), 100)
+        rows.append([run_id, *cells(run), *figures, tags])
+    columns = ["run", *headings, "cost", "turns", age, "tags"]
+    print_table(columns, rows, left=[*range(1 + len(headings)), len(columns) - 1])
+
+
 def _ending(run: LoggedRun) -> list[str]:
     reason = run.fields.reason
     cause = reason.exception() or ", ".join(reason.tools())
@@ -114,11 +130,8 @@ def _ending(run: LoggedRun) -> list[str]:
     return [minute(time_text(run.ended)), run.fields.status, why]
 
 
-def _usage_and_tags(run: LoggedRun) -> list[str]:
-    fields, usage = run.fields, run.fields.usage
-    cost = counted(round(usage.tokens), "token") if usage.usd is None else figure("usd", usage.usd)
-    tags = clipped(" ".join(f"{tag}={fields.tag(tag)}" for tag in fields.tags), 100)
-    return ["~" * usage.estimated + cost, figure("turns", fields.turns), figure("seconds", fields.seconds), tags]
+def _progress(run: LoggedRun) -> list[str]:
+    return [minute(time_text(run.ended - run.fields.seconds)), clipped(run.fields.reason.speaker or "-")]
 
 
 def _spending(usage: Usage) -> Table:

@@ -128,7 +128,9 @@ def test_what_an_agent_says_cannot_pass_for_the_stop_or_move_the_cursor(log):
     ]
     write_log(log, [replace(replay(chat, Keyword()), run_id="a")], with_messages=True)
     output = run_cli("show", "a", log, color=True).stdout
-    assert [line for line in output.splitlines() if line.startswith(">>>")] == [output.splitlines()[-1]]
+    assert [line for line in output.splitlines() if line.startswith(">>>")] == [
+        ">>> Stopped here: critic said TERMINATE"
+    ]
     assert r"forged\x1b[2J" in output
 
 
