@@ -15,7 +15,7 @@ _COMMANDS = {
     "demo": "demo",
     "run": "run",
     "replay": "replay",
-    "check": "check",
+    "check": "replay",
     "report": "report",
     "runs": "runs",
     "show": "runs",

@@ -1,50 +1,62 @@
-"""`autogen-policies replay`: where and why recorded chats would have stopped."""
+"""`autogen-policies check` and `replay`: try a policy before it goes live."""
 
 from __future__ import annotations
 
 import os
 from collections import Counter
-from dataclasses import dataclass
 from typing import Any
 
 import click
 
 from ..core.errors import WiringError
 from ..core.policy import Policy
-from ..core.stop import Reason
-from ..core.text import counted, dollars, shorten, text_of
+from ..core.text import shorten
+from ..fleet.policy_review import notes_on, review
 from ..meter.prices import PriceList
 from ..policies.json_done import JsonDone
 from ..policies.keyword import Keyword
 from ..policies.loops import Loop
+from ..policies.policy_data import logged_leaf, to_data
 from ..policies.policy_file import load_policy
-from ..policies.settled import Settled
-from ..policies.timeout import Timeout
-from ..records.importers import Chat, Recording, UnreadableFile, read_chats
+from ..records.importers import UnreadableFile, read_chats
 from ..records.replay import Cost, Saving, saving
+from ..views.savings import NO_PRICE, ReplayedFile, not_replayed, outermost_chats, print_savings, task_of
 from ..views.terminal import inert, print_json, progress, say, warn
 from . import json_option
 
-_FORMATS = {
-    "console": "console transcript",
-    "history": "message history",
-    "notebook": "notebook output",
-    "run_log": "run log",
-    "runtime_database": "runtime_logging database",
-    "runtime_file": "runtime_logging file",
-    "studio_database": "AutoGen Studio database",
-    "task_result": "AgentChat result",
-}
-_STYLES = {"success": "green", "fuse": "yellow", "ended": "yellow"}
-_NO_PRICE = "the policy limits USD, and this chat's model is not recorded or has no known price; pass --model"
 
+@click.command()
+@click.argument("file", type=click.Path(readable=False))
+@click.option("--strict", is_flag=True, help="Exit with status 1 on a warning too.")
+@json_option
+def check(file: str, strict: bool, as_json: bool) -> None:
+    """Validate a policy file.
 
-@dataclass(frozen=True)
-class _File:
-    path: str
-    recording: Recording
-    savings: list[Saving | None]
-    """One for each chat; None where a limit in USD met a call with no price."""
+    Warns when it has no success policy, or no fuse that is sure to end a run. Notes when no limit bounds a nested
+    chat. Exits with status 1 if it is not valid.
+
+    \b
+    Example:
+      autogen-policies check policy.toml
+    """
+    try:
+        policy = load_policy(file)
+    except (ValueError, OSError) as error:
+        if as_json:
+            print_json({"version": 1, "file": file, "valid": False, "error": str(error)})
+        raise
+    cautions, notes = review(policy), notes_on(policy)
+    if as_json:
+        found = {"policy": to_data(policy, logged_leaf), "warnings": [caution._asdict() for caution in cautions]}
+        print_json({"version": 1, "file": file, "valid": True, **found, "notes": [note._asdict() for note in notes]})
+    else:
+        say(f"{file} is valid: {policy!r}")
+        for caution in cautions:
+            warn(caution.sentence)
+        for note in notes:
+            say(f"Note: {note.sentence}")
+    if strict and cautions:
+        raise click.exceptions.Exit(1)
 
 
 @click.command(short_help="Show where a policy would have stopped recorded chats.")
@@ -73,7 +85,7 @@ def replay(files: tuple[str, ...], policy_path: str | None, model: str | None, a
     policy = Keyword() | JsonDone() | Loop() if policy_path is None else load_policy(policy_path)
     if model is not None and PriceList().find(model) is None:
         raise click.ClickException(f"--model {model!r} has no known price; name a public model, such as gpt-4o")
-    read: list[_File] = []
+    read: list[ReplayedFile] = []
     errors: list[UnreadableFile] = []
     for path in files:
         try:
@@ -84,12 +96,12 @@ def replay(files: tuple[str, ...], policy_path: str | None, model: str | None, a
     if as_json:
         print_json(_as_data(policy, read, errors))
     elif read:
-        _print(policy, read, model)
+        print_savings(policy, read, model)
     if errors:
         raise click.exceptions.Exit(1)
 
 
-def _replayed(path: str, policy: Policy, model: str | None) -> _File:
+def _replayed(path: str, policy: Policy, model: str | None) -> ReplayedFile:
     with progress(f"Reading {path}", os.path.getsize(path) if os.path.isfile(path) else None) as advance:
         recording = read_chats(path, progress=advance)
     savings: list[Saving | None] = []
@@ -100,114 +112,16 @@ def _replayed(path: str, policy: Policy, model: str | None) -> _File:
             except WiringError:
                 savings.append(None)
             advance(len(chat.messages))
-    return _File(path, recording, savings)
+    return ReplayedFile(path, recording, savings)
 
 
-def _outermost(files: list[_File]) -> list[Saving]:
-    """What the totals cover: a nested chat's calls are already among those of the chat around it."""
-    pairs = (pair for file in files for pair in zip(file.recording.chats, file.savings, strict=True))
-    return [found for chat, found in pairs if found and chat.nested_in is None]
-
-
-def _warnings(policy: Policy) -> list[str]:
-    has_timeout = any(isinstance(leaf, Timeout) for leaf in policy.leaves())
-    return ["Timeout is not replayed: the recorded times are not used"] if has_timeout else []
-
-
-def _print(policy: Policy, files: list[_File], model: str | None) -> None:
-    say(f"Policy: {policy!r}")
-    for warning in _warnings(policy):
-        warn(warning)
-    would_settle: list[Saving] = []
-    for file in files:
-        recording = file.recording
-        say()
-        say(f"{file.path}: {_FORMATS[recording.format]}, {counted(len(recording.chats), 'chat')}", "bold")
-        for problem in recording.problems:
-            warn(problem)
-        for number, (chat, found) in enumerate(zip(recording.chats, file.savings, strict=True), 1):
-            inside = "" if chat.nested_in is None else f" (inside chat {chat.nested_in + 1})"
-            say(f'Chat {number}{inside}: "{shorten(_task(chat), 60)}"')
-            if found is None:
-                say(f"  not replayed: {_NO_PRICE}", "yellow")
-                continue
-            _print_saving(found)
-            for note in found.notes:
-                warn(note)
-            if settled := _with_settled(chat, policy, model):
-                where, saves = _where(settled.outcome.reason), _saves(settled.saved, settled.recorded)
-                say(f"  Settled() would end it as a success {where}, which {saves}", "cyan")
-                would_settle += [settled] * (chat.nested_in is None)
-    if len(outermost := _outermost(files)) > 1:
-        statuses = Counter(found.outcome.status for found in outermost)
-        unanswered = sum(found.outcome.reason.code == "no_answer" for found in outermost)
-        say()
-        say(
-            f"Total of {len(outermost):,} outermost chats: {statuses['success']:,} success, {statuses['fuse']:,} fuse, "
-            f"{statuses['ended'] - unanswered:,} not stopped"
-            + (f", {unanswered:,} with no answer" if unanswered else ""),
-            "bold",
-        )
-        recorded = Cost.total(found.recorded for found in outermost)
-        say("  " + _saves(Cost.total(found.saved for found in outermost), recorded))
-        if would_settle:
-            saves = _saves(Cost.total(settled.saved for settled in would_settle), recorded)
-            say(f"  Settled() would end {counted(len(would_settle), 'chat')}, which {saves}", "cyan")
-
-
-def _print_saving(found: Saving) -> None:
-    outcome, reason = found.outcome, found.outcome.reason
-    if reason.code == "end_of_messages":
-        say("  not stopped: no policy fired")
-    else:
-        say(
-            f"  {outcome.status}: {reason.code} {_where(reason)}: {shorten(reason.sentence, 400)}",
-            _STYLES[outcome.status],
-        )
-    for label, reasons in (("watched", outcome.watched), ("would nudge", outcome.nudges)):
-        for other in reasons:
-            say(f"  {label}: {other}")
-    say("  " + _saves(found.saved, found.recorded))
-
-
-def _where(reason: Reason) -> str:
-    return f"at message {reason.index} ({shorten(reason.speaker or '', 60)})"
-
-
-def _with_settled(chat: Chat, policy: Policy, model: str | None) -> Saving | None:
-    """The saving if `Settled()` were added, where it would end the chat before its end and its other policies."""
-    if any(isinstance(leaf, Settled) for leaf in policy.leaves()):
-        return None
-    settled = saving(chat, policy | Settled(), model)
-    return settled if settled.outcome.reason.code == "settled" and settled.saved.messages else None
-
-
-def _saves(saved: Cost, recorded: Cost) -> str:
-    part, whole = saved.usage, recorded.usage
-    if not saved.messages:
-        return f"saves nothing of {counted(recorded.messages, 'message')}, {whole}"
-    figures = [
-        f"{saved.messages:,} of {counted(recorded.messages, 'message')}",
-        f"{part.calls:,} of {counted(whole.calls, 'call')}",
-        f"{part.tokens:,} of {whole.tokens:,} tokens",
-    ]
-    if whole.usd and part.usd is not None:
-        figures.append(f"{dollars(part.usd)} of {dollars(whole.usd)}")
-    return "saves " + ", ".join(figures) + (" (estimated)" if whole.estimated else "")
-
-
-def _task(chat: Chat) -> str:
-    said = (message for message in chat.messages if message.get("role") not in ("system", "developer"))
-    return text_of(next(said, {}).get("content"))
-
-
-def _as_data(policy: Policy, files: list[_File], errors: list[UnreadableFile]) -> dict[str, Any]:
-    outermost = _outermost(files)
+def _as_data(policy: Policy, files: list[ReplayedFile], errors: list[UnreadableFile]) -> dict[str, Any]:
+    outermost = outermost_chats(files)
     statuses = Counter(found.outcome.status for found in outermost)
     return {
         "version": 1,
         "policy": repr(policy),
-        "warnings": _warnings(policy),
+        "warnings": not_replayed(policy),
         "files": list(map(_file_data, files)),
         "errors": [{"path": error.path, "cause": error.cause} for error in errors],
         "total": {
@@ -219,19 +133,19 @@ def _as_data(policy: Policy, files: list[_File], errors: list[UnreadableFile]) -
     }
 
 
-def _file_data(file: _File) -> dict[str, Any]:
+def _file_data(file: ReplayedFile) -> dict[str, Any]:
     chats = []
     for number, (chat, found) in enumerate(zip(file.recording.chats, file.savings, strict=True), 1):
         nested_in = None if chat.nested_in is None else chat.nested_in + 1
         chats.append(
-            {"number": number, "nested_in": nested_in, "task": shorten(_task(chat), 200), **_found_data(found)}
+            {"number": number, "nested_in": nested_in, "task": shorten(task_of(chat), 200), **_found_data(found)}
         )
     return {"path": file.path, "format": file.recording.format, "problems": file.recording.problems, "chats": chats}
 
 
 def _found_data(found: Saving | None) -> dict[str, Any]:
     if found is None:
-        return {"status": None, "error": _NO_PRICE}
+        return {"status": None, "error": NO_PRICE}
     return {
         "status": found.outcome.status,
         "reason": found.outcome.reason.to_dict(),

@@ -23,7 +23,7 @@ _TITLES = {
     "error": "Failed, with no answer",
     "ended": "Ended before any policy fired",
 }
-_TITLES_BY_CODE = {"no_answer": "Ended, with no answer", "approval_needed": "Waiting for approval"}
+_TITLES_BY_CODE = {"no_answer": "Ended, with no answer", "approval_needed": "Stopped for approval"}
 _MOST_TAGS = 12
 _MOST_POINTS = 200
 _MOST_DOTS = 41

@@ -18,22 +18,18 @@ from ..fleet.log_reader import Filters, Selection
 from ..fleet.run_line import LoggedOutcome, outcome_of_run
 from ..meter.prices import PriceList, Prices
 from ..policies.counts import MaxMessages
-from ..policies.timeout import Timeout
 from ..records.importers import Recording, read_chats, read_messages
 from ..records.importers.chat import Chat, billed_chat
 from ..records.recorded_meter import with_price
 from ..records.replay import replay_chat
 from .markup import BASE, CHAT, Content, Html, div, root, span, stylesheet
 from .outcome import banner, curve, result, running_totals, verdict
+from .savings import not_replayed
 from .story import Story
 from .transcript import reel
 
 Source = Outcome | Iterable[Mapping[str, Any]] | str | os.PathLike[str]
 
-_SOFT_BUDGET = (
-    "A hard budget is replayed as a soft one, which stops once its limit is reached. "
-    "Live, it stops before any call that could cross the limit."
-)
 _MILLISECONDS = {"0.5×": 1600, "1×": 800, "2×": 400, "4×": 200, "8×": 100}
 
 
@@ -60,7 +56,8 @@ class Player:
             recorded = found if isinstance(found, Chat) else billed_chat(found.messages, found.charges)
             self.outcome, heading = _replayed(recorded, policy, model, prices)
         else:
-            self.outcome, heading = _priced(found, model, prices), verdict(found)
+            note = found.transcript_note if isinstance(found, LoggedOutcome) else None
+            self.outcome, heading = _priced(found, model, prices), verdict(found, note and div("", note))
         self._deck.load(self.outcome, heading, result(self.outcome))
 
     def _repr_mimebundle_(self, **options: Any) -> dict[str, Any]:
@@ -134,14 +131,9 @@ def _replayed(chat: Chat, policy: Policy | None, model: str | None, prices: Pric
     if policy is None:
         hint = div("", "Pass a policy as well, to see where it would have stopped.")
         return outcome, banner("plain", "A recorded chat", span("pill", counted(len(chat.messages), "message")), hint)
-    notes, leaves = list(notes), list(outcome.policy.leaves())
     if later := len(chat.messages) - len(outcome.messages):
-        notes.append(f"The recording goes on for {counted(later, 'more message')}.")
-    if any(leaf.is_hard_budget for leaf in leaves):
-        notes.append(_SOFT_BUDGET)
-    if any(isinstance(leaf, Timeout) for leaf in leaves):
-        notes.append("Timeout is not replayed: the recorded times are not used.")
-    return outcome, verdict(outcome, *(div("", note) for note in notes))
+        notes.append(f"The recording goes on for {counted(later, 'more message')}")
+    return outcome, verdict(outcome, (div("", f"{note}.") for note in [*notes, *not_replayed(outcome.policy)]))
 
 
 def _with_summary(outcome: Outcome, chat: Chat, model: str | None, prices: PriceList) -> Outcome:
@@ -197,7 +189,7 @@ class Deck:
         widgets.dlink((speed, "value"), (self._clock, "interval"))
         self._clock.observe(lambda _: self._tick(), "value")
         # A reloaded page draws the clock anew but does not start it. Counting its views shows when that happens.
-        self._clock._view_count = 0
+        self._clock.set_trait("_view_count", 0)
         self._clock.observe(lambda _: self._set_playing(False), "_view_count")
         self._scrubber.observe(lambda _: self._draw(), "value")
 

@@ -41,7 +41,7 @@ SHOWS = {
     "6_operating": [
         r"What happened.*approved refund.*Refunded so far: \[\('A-17', 25\)\]\n",
         r"refused refund.*refund was not approved.*Refunded so far: \[\('A-17', 25\)\]\n",
-        r"Waiting for approval.*Refunded so far: \[\('A-17', 25\), \('G-42', 900\)\]\n.*Resumes:",
+        r"Stopped for approval.*Refunded so far: \[\('A-17', 25\), \('G-42', 900\)\]\n.*Resumes:",
         r"not approved</span>.*Refused: a refund over \$100",
         r"\$0\.01[6-9]\d? of \$0\.02.*Warning: 80%.*fuse: budget",
         r"under way: stopped \(paused\), 1 call,",

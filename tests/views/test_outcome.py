@@ -119,7 +119,7 @@ def test_a_call_that_waits_for_approval_is_shown_with_its_id_and_its_arguments(e
     user.register_function({"refund": lambda usd: "Paid."})
     either.chat(user, assistant)
     [call], page = guard.outcome.pending, shown(guard.outcome)
-    assert page["title"] == ["Waiting for approval"]
+    assert page["title"] == ["Stopped for approval"]
     assert page["pending"] == [f'assistant asks to run refund {call.id} {{"usd": 900}}']
 
 
