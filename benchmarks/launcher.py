@@ -1,29 +1,40 @@
-"""What `autogen-policies run` adds to a Python's start, and to a whole command: python benchmarks/launcher.py
+"""What the launcher adds to a Python's start, and a live record to a chat: python benchmarks/launcher.py
 
-The figures are CPU time, the least of several rounds. AutoGen's own import varies by more than the launcher adds, so
-the two things that it adds are timed directly: its own process, and the building of the guard in the command's.
+The figures are CPU time. AutoGen's own import varies by more than the launcher adds, so what it adds is timed directly.
 """
 
+import contextlib
+import gc
+import io
+import multiprocessing
 import os
 import resource
+import site
+import statistics
 import subprocess
 import sys
+import sysconfig
+import tempfile
+import time
 
+from autogen_policies import Budget, Guard, Keyword, Loop
+from autogen_policies.fleet.run_log import RunLog
 from autogen_policies.launcher.startup.sitecustomize import VARIABLE, path_with_startup
+from autogen_policies.testing import ScriptedModel
 
-ROUNDS = 5
-MOST_PER_PYTHON, MOST_PER_COMMAND = 0.05, 0.3
+ROUNDS, PAIRS, TURNS = 5, 150, 10
 LAUNCHER = [sys.executable, "-m", "autogen_policies", "run"]
 TIMED_IMPORT = """
 import sys, time
 hook = sys.meta_path[0].find_spec.__globals__
-guard = hook["_imported"]
+guard, seconds = hook["_imported"], []
 def timed(module):
     before = time.process_time()
     guard(module)
-    print(before, time.process_time() - before)
+    seconds.append(time.process_time() - before)
 hook["_imported"] = timed
 import autogen
+print(time.process_time() - sum(seconds), sum(seconds))
 """
 
 
@@ -34,21 +45,68 @@ def cpu_seconds(command, **environment):
     return after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
 
 
-def one_round():
-    idle = [sys.executable, "-c", ""]
-    inherited = {VARIABLE: os.devnull, "PYTHONPATH": path_with_startup(os.environ.get("PYTHONPATH"))}
+def start_up(folder):
+    idle, packages = [sys.executable, "-c", ""], sysconfig.get_path("purelib")
+    assert os.path.exists(os.path.join(packages, "autogen_policies.pth")), "install the package first"
+    began = time.process_time()
+    site.addpackage(packages, "autogen_policies.pth", set())
+    inert = time.process_time() - began
+    inherited = {VARIABLE: folder, "PYTHONPATH": path_with_startup(os.environ.get("PYTHONPATH"))}
     timed = subprocess.run([*LAUNCHER, sys.executable, "-c", TIMED_IMPORT], check=True, capture_output=True)
-    own_process = cpu_seconds([*LAUNCHER, "true"])
-    return cpu_seconds(idle), cpu_seconds(idle, **inherited), own_process, *map(float, timed.stdout.split())
+    own = cpu_seconds([*LAUNCHER, "true"])
+    return cpu_seconds(idle), inert, cpu_seconds(idle, **inherited), own, *map(float, timed.stdout.split())
+
+
+def serve(connection):
+    with ScriptedModel(f"Finding {number}, in other words each time." for number in range(10**9)) as model:
+        connection.send(model.llm_config())
+        connection.recv()
+
+
+def chat_seconds(agents, **options):
+    guard = Guard(Keyword() | Loop().watch() | Budget(usd=100), **options).attach(*agents)
+    gc.collect(0)
+    began = time.process_time()
+    agents[0].initiate_chat(agents[1], message="Begin.", max_turns=TURNS // 2 + 1, silent=True)
+    seconds = time.process_time() - began
+    guard.detach()
+    assert guard.outcome.usage.calls > TURNS
+    return seconds
+
+
+def live_record(log):
+    """The median ratio of neighbouring chats: one with `log=`, and one that writes the same line and has no record."""
+    import autogen
+
+    near, far = multiprocessing.Pipe()
+    server = multiprocessing.Process(target=serve, args=(far,))
+    server.start()
+    try:
+        config = near.recv()
+        agents = [autogen.ConversableAgent(name, llm_config=config, human_input_mode="NEVER") for name in "ab"]
+        with contextlib.redirect_stdout(io.StringIO()):
+            line_only = RunLog(log, with_messages=False).write
+            times = [(chat_seconds(agents, on_stop=line_only), chat_seconds(agents, log=log)) for _ in range(PAIRS)]
+    finally:
+        near.send("stop")
+        server.join()
+    return statistics.median(recorded / plain for plain, recorded in times)
 
 
 def main():
-    bare, hooked, own_process, autogen, guard = map(min, zip(*(one_round() for _ in range(ROUNDS)), strict=True))
-    per_python, per_command = hooked - bare, own_process + guard
-    print(f"A Python that never imports AutoGen: {per_python:+.3f} s on {bare:.3f} s ({hooked / bare:.2f}x)")
-    print(f"A command that imports it: {per_command:+.3f} s on {autogen:.3f} s ({1 + per_command / autogen:.2f}x)")
-    print(f"  the launcher's process {own_process:.3f} s, and the guard {guard:.3f} s")
-    return per_python > MOST_PER_PYTHON or per_command > MOST_PER_COMMAND
+    with tempfile.TemporaryDirectory() as folder:
+        rounds = [start_up(folder) for _ in range(ROUNDS)]
+        bare, inert, hooked, own, autogen, guard = map(min, zip(*rounds, strict=True))
+        recorded = live_record(os.path.join(folder, "runs.jsonl"))
+    rows = [
+        (f"A Python outside the launcher, {inert * 1000:+.2f} ms", 1 + inert / bare, 1.01),
+        (f"A Python under it that imports nothing, {(hooked - bare) * 1000:+.1f} ms", hooked / bare, 1.5),
+        (f"A command that imports AutoGen, {own + guard:+.2f} s", 1 + (own + guard) / autogen, 1.25),
+        (f"A logged chat of {TURNS + 1} calls, with its live record", recorded, 1.03),
+    ]
+    for label, ratio, most in rows:
+        print(f"{label}: {ratio:.3f}x (at most {most}x)")
+    return any(ratio > most for _, ratio, most in rows)
 
 
 if __name__ == "__main__":

@@ -1,12 +1,13 @@
 """The demo, from the checkout and installed as a user would install it."""
 
 import json
-import os
 import shutil
 import subprocess
 import sys
+import venv
 from pathlib import Path
 
+import click
 import pytest
 from click.testing import CliRunner
 
@@ -30,30 +31,38 @@ def assert_shows_the_three_faults(printed):
     assert bill["with"]["tokens"] <= 10_000 < bill["without"]["tokens"]
 
 
-@pytest.mark.parametrize("source", ["wheel", "git"])
-def test_the_demo_runs_outside_the_checkout(source, tmp_path, monkeypatch):
+@pytest.mark.parametrize("source", ["wheel", "git", "editable"])
+def test_an_install_has_the_demo_and_is_reached_by_the_launcher(source, tmp_path, monkeypatch):
     if source == "git" and not shutil.which("git"):
         pytest.skip("needs git")
     monkeypatch.delenv("OPENAI_API_KEY", raising=False)
-    copy, site = tmp_path / "copy", tmp_path / "site"
+    copy, python = tmp_path / "copy", tmp_path / "venv" / "bin" / "python"
+    venv.create(tmp_path / "venv", symlinks=True)
+    site = Path(run(python, "-c", "import sysconfig; print(sysconfig.get_path('purelib'))").strip())
+    # A plain folder on the path lends its packages, but not its .pth files.
+    (site / "lent.pth").write_text(str(Path(click.__file__).parents[1]))
     shutil.copytree(ROOT / "autogen_policies", copy / "autogen_policies", ignore=shutil.ignore_patterns("__pycache__"))
-    for name in ("setup.cfg", "pyproject.toml", "README.md", "LICENSE", ".gitignore"):
+    for name in ("setup.cfg", "setup.py", "pyproject.toml", "README.md", "LICENSE", ".gitignore"):
         shutil.copy(ROOT / name, copy)
     if source == "wheel":
         run(sys.executable, "-m", "build", "--wheel", "--no-isolation", copy)
-        (target,) = (copy / "dist").glob("*.whl")
+        target = list((copy / "dist").glob("*.whl"))
+    elif source == "editable":
+        target = ["--editable", copy]
     else:
         run("git", "init", "-q", cwd=copy)
         run("git", "add", ".", cwd=copy)
         run("git", "-c", "user.name=test", "-c", "user.email=test@example.invalid", "commit", "-qm", "Test", cwd=copy)
-        target = f"git+{copy.as_uri()}"
-    run(sys.executable, "-m", "pip", "install", "--no-deps", "--no-build-isolation", "--target", site, target)
+        target = [f"git+{copy.as_uri()}"]
+    run(python, "-m", "pip", "install", "--no-deps", "--no-build-isolation", "--ignore-installed", *target)
 
-    options = {"cwd": tmp_path, "env": {**os.environ, "PYTHONPATH": str(site)}}
-    assert str(site) in run(sys.executable, "-c", "import autogen_policies as a; print(a.__file__)", **options)
-    packaged = {path.relative_to(site) for path in site.glob("autogen_policies/**/*") if path.suffix != ".pyc"}
-    assert {path.relative_to(copy) for path in copy.glob("autogen_policies/**/*")} <= packaged
-    assert_shows_the_three_faults(run(site / "bin" / "autogen-policies", "demo", "--json", **options))
+    home, command = copy if source == "editable" else site, python.with_name("autogen-policies")
+    hook = "import sys; print(sys.modules['sitecustomize'].__file__)"
+    assert run(command, "run", python, "-I", "-c", hook, cwd=tmp_path).startswith(str(home))
+    packaged = {path.relative_to(home) for path in home.glob("autogen_policies/**/*")}
+    assert {path.relative_to(copy) for path in copy.glob("autogen_policies/**/*") if path.is_file()} <= packaged
+    if source == "wheel":
+        assert_shows_the_three_faults(run(command, "demo", "--json", cwd=tmp_path))
 
 
 def test_the_readme_shows_what_the_demo_prints():

@@ -13,8 +13,9 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from ..classic import internals
 from ..classic.guard import Guard
-from ..core.text import shorten
+from ..core.text import dollars, shorten
 from ..views.terminal import console, inert, print_json, progress, say
 from . import json_option
 
@@ -50,6 +51,8 @@ def demo(model: str | None, base_url: str | None, as_json: bool) -> None:
     from .demo_teams import SCENARIOS
 
     real = _real_config(model, base_url)
+    with _autogen_silenced():
+        internals.autogen()  # Its error says what is installed instead.
     results = []
     for scenario in SCENARIOS:
         sides = []
@@ -144,7 +147,7 @@ def _show(scenario: Scenario, bare: _Side, guarded: _Side) -> None:
         table.add_row("Answer", "", Text(inert(shorten(guarded.answer, 40))))
     table.add_row("Messages", *(str(side.messages) for side in sides))
     table.add_row("Calls", *(str(side.calls) for side in sides))
-    table.add_row("Bill", *(f"{s.tokens:,} tokens" + ("" if s.usd is None else f", ${s.usd:.4f}") for s in sides))
+    table.add_row("Bill", *(f"{s.tokens:,} tokens" + ("" if s.usd is None else f", {dollars(s.usd)}") for s in sides))
     say(f"{scenario.title}: Guard({scenario.policy!r})", "bold")
     console().print(table)
     say()

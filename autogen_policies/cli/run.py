@@ -5,21 +5,20 @@ from __future__ import annotations
 import json
 import os
 import tempfile
-import time
 from contextlib import suppress
 from decimal import Decimal
 
 import click
 
-from ..launcher.command import check_command, exit_as, run_command
-from ..launcher.journal import Journal
-from ..launcher.settings import DEFAULT_POLICY, Settings, as_setting
+from ..fleet.live import log_killed_runs
+from ..launcher.census import Census
+from ..launcher.command import exit_as, resolved, run_command
+from ..launcher.journal import DEFAULT_POLICY, Journal, Settings, as_setting
 from ..launcher.summary import progress_line, summary_data, summary_lines
 from ..policies.policy_file import load_policy
 from ..views.terminal import inert
 
-# A shell dies of a signal at once, while the Python under it is still writing its last lines.
-_STRAGGLER_SECONDS = 3
+_WORK_UNDONE = 3
 
 
 @click.command(context_settings={"allow_interspersed_args": False})
@@ -28,6 +27,7 @@ _STRAGGLER_SECONDS = 3
 @click.option("--total-usd", type=float, metavar="N", help="A hard cap over the whole command.")
 @click.option("--total-tokens", type=click.IntRange(min=1), metavar="N", help="The same, in tokens.")
 @click.option("--watch", is_flag=True, help="Stop and limit nothing, and log what would have fired.")
+@click.option("--raises", is_flag=True, help="Make a fuse raise Incomplete in the program.")
 @click.option("--log", metavar="FILE", help="Append a line for each run.")
 @click.option("--log-messages", is_flag=True, help="Log the transcripts too.")
 @click.option("--tag", "tags", multiple=True, metavar="KEY=VALUE", help="Label each run. May be repeated.")
@@ -41,6 +41,7 @@ def run(
     total_usd: float | None,
     total_tokens: int | None,
     watch: bool,
+    raises: bool,
     log: str | None,
     log_messages: bool,
     tags: tuple[str, ...],
@@ -49,9 +50,10 @@ def run(
     progress: bool,
     as_json: bool,
 ) -> None:
-    """Guard every classic AutoGen chat of a command, with no edit.
+    """Guard every AutoGen chat and model call of a command, with no edit.
 
-    The Python processes that it starts are guarded too. A summary goes to stderr, and the exit status is the command's.
+    The Python processes that it starts are guarded too. A summary goes to stderr, and the exit status is the command's,
+    or 3 if it succeeded and the total cut its work short.
 
     \b
     Example:
@@ -64,44 +66,49 @@ def run(
         raise click.BadParameter(f"{total_usd:g} is not a finite number above 0.", param_hint="'--total-usd'")
     if watch and total:
         raise click.UsageError("--watch limits nothing, so it cannot keep a total; drop one of them")
+    if watch and raises:
+        raise click.UsageError("--watch stops nothing, so it cannot raise; drop one of them")
     if log_messages and log is None:
         raise click.UsageError("--log-messages has no log to write to; pass --log runs.jsonl too")
     labels = _parsed_tags(tags)
     policy = None if policy_file is None else load_policy(policy_file)
-    check_command(command)
+    words = resolved(command)
     log = None if log is None else _writable(log, policy_file)
 
     with tempfile.TemporaryDirectory(prefix="autogen-policies-", ignore_cleanup_errors=True) as folder:
+        key = f"total-{os.getpid()}"  # Unlike that of another launcher, or of a budget in the program.
         data = DEFAULT_POLICY if policy is None else as_setting(policy)
         if total:
             from ..policies.shared_budget import SharedBudget  # The ledger is slow to load.
 
-            cap = SharedBudget(
-                f"sqlite:///{folder}/total.db", key="total", usd=total_usd, tokens=total_tokens, per=None
-            )
+            cap = SharedBudget(f"sqlite:///{folder}/total.db", key=key, usd=total_usd, tokens=total_tokens, per=None)
             data = {"any": [data, as_setting(cap)]}
-        Settings(data, watch, log, log_messages, labels, otel).save(folder)
+        Settings(data, watch, raises, log, log_messages, labels, otel).save(folder)
         journal = Journal(folder)
 
-        def read_on() -> None:
-            for ended in journal.read_on():
+        census = Census(journal.checked_in)
+
+        def tick(is_over: bool) -> bool:
+            killed_before = journal.killed
+            for ended in journal.read_on(with_open_runs=is_over or progress):
                 if progress:
                     _say(progress_line(ended, policy, journal.usage, total))
+            census.look()
+            if log is not None and (is_over or journal.killed > killed_before):
+                log_killed_runs(log)
+            return bool(journal.open_runs)
 
-        status = run_command(command, str(journal.path), read_on)
-        give_up_at = time.monotonic() + _STRAGGLER_SECONDS
-        read_on()
-        while journal.open_runs and time.monotonic() < give_up_at:
-            time.sleep(0.05)
-            read_on()
+        status = run_command(words, folder, census, tick)
 
+    journal.escapes |= dict.fromkeys(census.escapes())
+    was_cut_short = key in journal.budgets_reached
     if as_json:
-        _to_stderr(json.dumps(summary_data(journal)))
+        _to_stderr(json.dumps(summary_data(journal, was_cut_short)))
     else:
-        for line in summary_lines(journal, total):
+        for line in summary_lines(journal, total, was_cut_short):
             _say(line)
     blew_a_fuse = any(ending == "fuse" for ending, _ in journal.endings)
-    exit_as(3 if status == 0 and fail_on_fuse and blew_a_fuse else status)
+    exit_as(_WORK_UNDONE if status == 0 and (was_cut_short or (fail_on_fuse and blew_a_fuse)) else status)
 
 
 def _parsed_tags(tags: tuple[str, ...]) -> dict[str, str]:

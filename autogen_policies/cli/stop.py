@@ -5,7 +5,8 @@ from __future__ import annotations
 import click
 
 from ..fleet.live import records_beside
-from ..views.terminal import say
+from ..views.terminal import print_json, say
+from . import json_option
 
 _IDS_TO_NAME = 5
 
@@ -13,7 +14,8 @@ _IDS_TO_NAME = 5
 @click.command()
 @click.argument("run_id")
 @click.argument("logs", nargs=-1, required=True, metavar="LOG...")
-def stop(run_id: str, logs: tuple[str, ...]) -> None:
+@json_option
+def stop(run_id: str, logs: tuple[str, ...], as_json: bool) -> None:
     """Stop a run that is in progress, before its next model call or tool.
 
     RUN_ID is any unique start of an id, as `runs --live` prints them. The run's program goes on.
@@ -35,4 +37,7 @@ def stop(run_id: str, logs: tuple[str, ...]) -> None:
         )
     if not (running and running[0].tell_to_stop()):
         raise ValueError(f"run {next(iter(found))} is over already; `show` says how it ended")
-    say(f"Run {running[0].run_id} will stop before its next model call or tool.")
+    if as_json:
+        print_json({"version": 1, "run_id": running[0].run_id})
+    else:
+        say(f"Run {running[0].run_id} will stop before its next model call or tool.")

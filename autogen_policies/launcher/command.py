@@ -9,16 +9,26 @@ import signal
 import subprocess
 import sys
 import threading
-from collections.abc import Callable, Sequence
-from contextlib import suppress
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from subprocess import DEVNULL, PIPE
 from typing import NoReturn
 
-from .startup.sitecustomize import VARIABLE, isolating_flag, path_with_startup
+import psutil
 
-_NAMES = ("SIGINT", "SIGTERM", "SIGHUP", "SIGQUIT", "SIGUSR1", "SIGUSR2")
-_SIGNALS = [getattr(signal, name) for name in _NAMES if hasattr(signal, name)]
+from .census import WITNESS_FLAGS, Census, isolating_flags
+from .startup.sitecustomize import VARIABLE, pass_through_env, path_with_startup
+
+# SIGKILL and SIGSTOP cannot be caught. SIGCHLD tells of the launcher's own children.
+_KEPT = ("SIGKILL", "SIGSTOP", "SIGCHLD")
+_SIGNALS = signal.valid_signals() - {getattr(signal, name, None) for name in _KEPT}
+_SUSPENDING = [getattr(signal, name, None) for name in ("SIGTSTP", "SIGTTIN", "SIGTTOU")]
 _TICK_SECONDS = 0.2
+_SECONDS_TO_SUSPEND = 2
+# A shell dies of a signal at once, while the Python under it is still writing its last lines.
+_STRAGGLER_SECONDS = 3
+_IS_REACHED = "import sys; sys.exit('sitecustomize' not in repr(sys.meta_path))"
 _WITNESS = """
 import os
 while asked := os.read(0, 1):
@@ -27,41 +37,48 @@ while asked := os.read(0, 1):
 """
 
 
-def check_command(command: Sequence[str]) -> None:
-    if shutil.which(command[0]) is None:
+def resolved(command: Sequence[str]) -> list[str]:
+    """With its program's path, since Windows would start the base Python in place of a virtual environment's."""
+    if (program := shutil.which(command[0])) is None:
         if command[0].endswith(".py") and os.path.isfile(command[0]):
             raise ValueError(f"{command[0]} is not a command; write: -- python {command[0]}")
         raise ValueError(f"{command[0]}: no such command, or it may not be executed")
-    if flag := isolating_flag(command):
-        raise ValueError(f"with {flag}, Python skips the start-up file that guards it; leave {flag} out")
+    flags = isolating_flags(command)
+    if flags and subprocess.run([program, *flags, "-c", _IS_REACHED], env=_environment(os.devnull)).returncode:
+        cure = "" if "-S" in flags else ", or install autogen_policies for that Python"
+        raise ValueError(f"{command[0]} would skip the start-up file that guards it; leave {' '.join(flags)} out{cure}")
+    return [program, *command[1:]]
 
 
-def run_command(command: Sequence[str], journal: str, tick: Callable[[], None]) -> int:
-    """Run `command` so that it reports to `journal`, and call `tick` now and then. A negative status is a signal."""
-    environment = {
-        **os.environ,
-        VARIABLE: os.pathsep.join(filter(None, [journal, os.environ.get(VARIABLE)])),
-        "PYTHONPATH": path_with_startup(os.environ.get("PYTHONPATH")),
-    }
-    signals: queue.SimpleQueue[int | None] = queue.SimpleQueue()
-    for number in _SIGNALS:
-        if signal.getsignal(number) is not signal.SIG_IGN:  # As under nohup. The command inherits that.
-            signal.signal(number, lambda number, frame: signals.put(number))
-    child = subprocess.Popen(command, env=environment, close_fds=False)
-    relay = None if sys.platform == "win32" else _Relay(child)  # There, Ctrl-C reaches the whole console.
+def run_command(command: Sequence[str], folder: str, census: Census, tick: Callable[[bool], bool]) -> int:
+    """Run `command` under the launcher whose folder this is. A negative status is a signal.
 
-    def wait() -> None:
-        child.wait()
-        signals.put(None)
+    `tick(is_over)` is called now and then, and says whether any run is still open.
+    """
+    words, environment = list(command), _environment(folder)
+    pass_through_env(words, environment[VARIABLE])
+    with _catching_signals() as signals:
+        child = subprocess.Popen(words, env=environment, close_fds=False)
+        census.add(child.pid)
+        relay = None if sys.platform == "win32" else _Relay(child)  # There, Ctrl-C reaches the whole console.
 
-    threading.Thread(target=wait, daemon=True).start()
-    while child.returncode is None:
-        with suppress(queue.Empty):
-            if (received := signals.get(timeout=_TICK_SECONDS)) and relay:
-                relay.pass_on(received)
-        tick()
-    if relay:
-        relay.close()
+        def wait() -> None:
+            child.wait()
+            signals.put(None)
+
+        threading.Thread(target=wait, daemon=True).start()
+        while child.returncode is None:
+            with suppress(queue.Empty):
+                if (received := signals.get(timeout=_TICK_SECONDS)) and relay:
+                    relay.pass_on(received)
+            if relay:
+                relay.follow_suspension()
+            tick(False)
+        if relay:
+            relay.close()
+        give_up_at = time.monotonic() + _STRAGGLER_SECONDS
+        while tick(True) and time.monotonic() < give_up_at:
+            time.sleep(_TICK_SECONDS)
     return child.returncode
 
 
@@ -77,6 +94,24 @@ def exit_as(status: int) -> NoReturn:
     sys.exit(128 - status if status < 0 else status)
 
 
+def _environment(folder: str) -> dict[str, str]:
+    launches = os.pathsep.join(filter(None, [folder, os.environ.get(VARIABLE)]))
+    return {**os.environ, VARIABLE: launches, "PYTHONPATH": path_with_startup(os.environ.get("PYTHONPATH"))}
+
+
+@contextmanager
+def _catching_signals() -> Iterator[queue.SimpleQueue[int | None]]:
+    """An ignored signal stays ignored, as under nohup, so that the command inherits that."""
+    signals: queue.SimpleQueue[int | None] = queue.SimpleQueue()
+    caught = (number for number in _SIGNALS if signal.getsignal(number) not in (signal.SIG_IGN, None))
+    before = {number: signal.signal(number, lambda number, frame: signals.put(number)) for number in caught}
+    try:
+        yield signals
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler)
+
+
 class _Relay:
     """Passes on a signal that was sent to the launcher alone.
 
@@ -87,16 +122,27 @@ class _Relay:
 
     def __init__(self, child: subprocess.Popen[bytes]) -> None:
         self._child = child
+        self._may_suspend_until = 0.0
         mask = signal.pthread_sigmask(signal.SIG_BLOCK, _SIGNALS)
         # The real path, so that `pkill -f autogen-policies` does not match the name of a virtual environment.
-        witness = [os.path.realpath(sys.executable), "-ISc", _WITNESS]
+        witness = [os.path.realpath(sys.executable), WITNESS_FLAGS, _WITNESS]
         self._witness = subprocess.Popen(witness, bufsize=0, stdin=PIPE, stdout=PIPE, stderr=DEVNULL)
         signal.pthread_sigmask(signal.SIG_SETMASK, mask)
 
     def pass_on(self, number: int) -> None:
+        if number in _SUSPENDING:
+            self._may_suspend_until = time.monotonic() + _SECONDS_TO_SUSPEND
         with suppress(ProcessLookupError):
             if not (self._was_witnessed(number) and os.getpgid(self._child.pid) == os.getpgrp()):
                 self._child.send_signal(number)
+
+    def follow_suspension(self) -> None:
+        """Stop if such a signal has stopped the command, as Ctrl-Z must. gunicorn takes SIGTTIN as an order instead."""
+        if time.monotonic() < self._may_suspend_until:
+            with suppress(psutil.Error):
+                if psutil.Process(self._child.pid).status() == psutil.STATUS_STOPPED:
+                    self._may_suspend_until = 0
+                    signal.raise_signal(signal.SIGSTOP)
 
     def close(self) -> None:
         self._witness.kill()

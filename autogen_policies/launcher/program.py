@@ -1,66 +1,101 @@
-"""A launched process's side: one guard over all of it, from the moment that it has imported AutoGen."""
+"""A launched process's side: one guard over all of it, from the moment that it has imported a host."""
 
 from __future__ import annotations
 
 import atexit
 import importlib.util
+import json
 import operator
 import os
 import signal
 import threading
 from collections.abc import Callable, Sequence
 from concurrent import futures
-from functools import reduce
+from functools import partial, reduce
+from types import ModuleType
 
-from ..classic.guard import Guard
-from ..core.event import Listener
+from ..core.event import Event, Listener
 from ..fleet.run_log import RunLog
+from ..meter import wire
 from ..policies.policy_data import from_data
-from ..runtime import background
+from ..runtime import background, hosts
+from ..runtime.base import BaseGuard
 from ..runtime.chat_run import terminate_open_runs
-from ..runtime.frame import guard_the_program
-from .journal import JournalWriter
-from .settings import Settings
+from ..runtime.frame import Frame, guard_the_program
+from .journal import RUNS, Settings
 from .watching import only_watching
+
+Report = Callable[[str, object], object]
 
 # These are imported at the first model call, which is too late to say that the package is only half installed.
 _NEEDED_LATER = ("genai_prices", "tiktoken")
 _ENDING_SIGNALS = [getattr(signal, name) for name in ("SIGTERM", "SIGHUP") if hasattr(signal, name)]
 _LAST_SECONDS = 5
 
+_program: _Program | None = None
+_lock = threading.RLock()
 
-class ProgramGuard(Guard):
-    """The guard of a whole process. Under several launchers, it keeps the policy and the log of each."""
 
-    def __init__(self, journals: Sequence[str], report: Callable[[str], None]) -> None:
-        launches = [Settings.load(os.path.dirname(path)) for path in journals]
-        self._journal = JournalWriter(report)
-        logs = {each.log: RunLog(each.log, each.log_messages) for each in launches if each.log}
-        policies = (
-            only_watching(from_data(each.policy), report) if each.watch else from_data(each.policy) for each in launches
-        )
-        listeners: list[Listener] = [self._journal.on_event]
+def guard_host(host: ModuleType, folders: Sequence[str], report: Report) -> None:
+    """Raises if the process, or this release of the host, cannot be guarded."""
+    global _program
+    with _lock:
+        _program = _program or _Program(folders, report)
+    wire.install()
+    if host.__name__ in hosts.HOSTS:
+        hosts.instrument(host)
+    if threading.current_thread() is threading.main_thread():
+        for number in _ENDING_SIGNALS:
+            if signal.getsignal(number) is signal.SIG_DFL:
+                signal.signal(number, _end_runs_and_die)
+
+
+def is_in_a_metered_call() -> bool:
+    frame = Frame.current()
+    return frame is not None and frame.call is not None
+
+
+class _Program:
+    """The guard of a whole process. Under several launchers, it keeps the policy and the logs of each."""
+
+    def __init__(self, folders: Sequence[str], report: Report) -> None:
+        for name in _NEEDED_LATER:
+            if importlib.util.find_spec(name) is None:
+                raise ModuleNotFoundError(f"No module named {name!r}", name=name)
+        self._report = report
+        self._reported: set[tuple[str, object]] = set()
+        launches = [Settings.load(folder) for folder in folders]
+        watching = partial(only_watching, note=partial(self._report_once, "note"))
+        policies = (watching(from_data(each.policy)) if each.watch else from_data(each.policy) for each in launches)
+        listeners: list[Listener] = [self._on_event]
         if any(each.otel for each in launches):
             from ..otel import Telemetry
 
             listeners.append(Telemetry())
         tags = {key: value for each in reversed(launches) for key, value in each.tags.items()}
-        super().__init__(reduce(operator.or_, policies), tags=tags, on_stop=self._journal.on_stop, on_event=listeners)
-        self.state.logs = list(logs.values())
-        self.state.only_watches = all(each.watch for each in launches)
-
-
-def guard_this_process(journals: Sequence[str], report: Callable[[str], None]) -> None:
-    for name in _NEEDED_LATER:
-        if importlib.util.find_spec(name) is None:
-            raise ModuleNotFoundError(f"No module named {name!r}", name=name)
-    guard_the_program(ProgramGuard(journals, report))
-    atexit.register(terminate_open_runs)  # Chats on daemon threads would die with no outcome.
-    if threading.current_thread() is threading.main_thread():
-        for number in _ENDING_SIGNALS:
-            if signal.getsignal(number) is signal.SIG_DFL:
-                signal.signal(number, _end_runs_and_die)
+        raises = any(each.raises for each in launches)
+        guard = BaseGuard(reduce(operator.or_, policies), tags, None, False, None, raises, None, listeners)
+        guard.state.logs += [RunLog(os.path.join(folder, RUNS), with_messages=False) for folder in folders]
+        guard.state.logs += [RunLog(each.log, each.log_messages) for each in launches if each.log]
+        guard.state.only_watches = all(each.watch for each in launches)
+        self._names = guard_the_program(guard).names
+        atexit.register(terminate_open_runs)  # Chats on daemon threads would die with no outcome.
         _keep_signals_across_forks()
+
+    def _on_event(self, event: Event) -> None:
+        if event.kind in ("started", "ended"):
+            self._report_once("chats", os.getpid())
+            for name in self._names.had.copy():
+                self._report_once("had", json.dumps(name))
+            for name, complaint in self._names.lacking.copy().items():
+                self._report_once("lacking", f"{json.dumps(name)}\t{complaint}")
+        if event.kind in ("refused", "ended") and event.reason and event.reason.code == "shared_budget":
+            self._report_once("reached", event.reason.details.get("key"))
+
+    def _report_once(self, kind: str, text: object) -> None:
+        if (kind, text) not in self._reported:
+            self._report(kind, text)
+            self._reported.add((kind, text))
 
 
 def _end_runs_and_die(number: int, frame: object) -> None:

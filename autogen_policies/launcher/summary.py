@@ -10,16 +10,13 @@ from typing import get_args
 from ..core.outcome import Status
 from ..core.policy import Policy
 from ..core.sentences import in_units
-from ..core.text import counted
+from ..core.text import counted, dollars
 from ..core.usage import Usage
 from ..meter.allowance import Limits
 from ..policies.budget import Budget
 from .journal import Entry, Journal
 
-_NO_CHAT = (
-    "no chat was guarded: no classic AutoGen chat or model call was seen. "
-    "A Python that is started with -E, -I or -S, or without the launcher's PYTHONPATH, cannot be seen"
-)
+_NO_CHAT = "no chat was guarded: no AutoGen chat or model call was seen"
 
 
 def progress_line(run: Entry, policy: Policy | None, so_far: Usage, total: Limits) -> str:
@@ -33,33 +30,36 @@ def progress_line(run: Entry, policy: Policy | None, so_far: Usage, total: Limit
     return f"{line}; total {_against(total, so_far)}" if total else line
 
 
-def summary_lines(journal: Journal, total: Limits) -> Iterator[str]:
-    if journal.pids:
-        processes = f"{len(journal.pids):,} process{'es' * (len(journal.pids) > 1)}"
-        runs = counted(journal.endings.total() + len(journal.open_runs), "run")
+def summary_lines(journal: Journal, total: Limits, was_cut_short: bool) -> Iterator[str]:
+    if journal.processes:
+        processes = f"{len(journal.processes):,} process{'es' * (len(journal.processes) > 1)}"
+        runs = counted(journal.endings.total() + journal.unfinished, "run")
         yield f"{runs} in {processes}: {', '.join(_by_status(journal))}"
         yield _bill(journal, total)
     else:
         yield _NO_CHAT
     if journal.watched:
         yield f"would have fired: {_tally(journal.watched)}"
-    if journal.open_runs:
-        yield "an unfinished run has no log line, and may have spent more: its process was killed, or is still running"
+    if journal.unfinished:
+        yield "an unfinished run may have spent more: its process was killed, or is still running"
+    if was_cut_short:
+        yield "the total cut some work short"
     yield from journal.notes
 
 
-def summary_data(journal: Journal) -> dict[str, object]:
+def summary_data(journal: Journal, was_cut_short: bool) -> dict[str, object]:
     usage = journal.usage.to_dict()
     del usage["by_agent"]
     return {
         "version": 1,
-        "processes": len(journal.pids),
+        "processes": len(journal.processes),
         "endings": [{"status": status, "code": code, "runs": runs} for (status, code), runs in journal.endings.items()],
-        "unfinished": len(journal.open_runs),
+        "unfinished": journal.unfinished,
         "watched": journal.watched,
-        "usage": usage if journal.pids else None,
-        "usage_is_whole": bool(journal.pids) and journal.is_whole,
-        "notes": [*([] if journal.pids else [_NO_CHAT]), *journal.notes],
+        "usage": usage if journal.processes else None,
+        "usage_is_whole": journal.is_whole,
+        "total_reached": was_cut_short,
+        "notes": [*([] if journal.processes else [_NO_CHAT]), *journal.notes],
     }
 
 
@@ -67,8 +67,8 @@ def _by_status(journal: Journal) -> Iterator[str]:
     for status in get_args(Status):
         if codes := Counter({code: count for (each, code), count in journal.endings.items() if each == status}):
             yield f"{codes.total():,} {status} ({_tally(codes)})"
-    if journal.open_runs:
-        yield f"{len(journal.open_runs):,} unfinished"
+    if journal.unfinished:
+        yield f"{journal.unfinished:,} unfinished"
 
 
 def _tally(codes: Counter[str]) -> str:
@@ -90,7 +90,7 @@ def _against(limits: Mapping[str, int | Decimal], usage: Usage) -> str:
     def used(unit: str) -> str:
         if unit != "usd":
             return f"{getattr(usage, unit):,}"
-        return "an unknown cost" if usage.usd is None else f"${usage.usd:,.4f}"
+        return "an unknown cost" if usage.usd is None else dollars(usage.usd)
 
     spending = ", ".join(f"{used(unit)} of {in_units(unit, limit)}" for unit, limit in limits.items())
     return spending + " (estimated)" * usage.estimated

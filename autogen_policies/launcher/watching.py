@@ -3,13 +3,11 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection
 from dataclasses import replace
 from functools import partial
 from typing import Any, cast
 
-from ..classic.chat import ChatFrame
-from ..classic.preflight import seen_by, tools_of
 from ..core.context import RunContext
 from ..core.errors import WiringError
 from ..core.message import Message
@@ -17,7 +15,6 @@ from ..core.policy import AllOf, AnyOf, Authored, Check, Nudged, Policy, Watched
 from ..core.settings import store
 from ..core.stop import Stop
 from ..policies.finished import Finished
-from ..runtime.block import check_name
 
 Note = Callable[[str], None]
 
@@ -31,24 +28,21 @@ def only_watching(policy: Policy, note: Note) -> Policy:
     return lenient if isinstance(lenient, Watched | Finished) else lenient.watch()
 
 
-def _lenient(policy: Policy, note: Note, agents: Collection[str] = ()) -> Policy:
+def _lenient(policy: Policy, note: Note) -> Policy:
     if isinstance(policy, AnyOf | AllOf):
         return replace(policy, policies=tuple(_lenient(part, note) for part in policy.policies))
-    if isinstance(policy, Watched | Nudged):
+    if isinstance(policy, Watched | Nudged | Authored):
         return replace(policy, policy=_lenient(policy.policy, note))
-    if isinstance(policy, Authored):
-        return _lenient(policy.policy, note, [policy.author])
     twin = copy.copy(policy)  # Of the same type, so that the log still shows the user's policy.
-    store(twin, start=partial(_Trial, policy, note, agents))
+    store(twin, start=partial(_Trial, policy, note))
     return twin
 
 
 class _Trial:
     """One policy's check in one run. It also serves as that policy's context, to keep its demands from the run."""
 
-    def __init__(self, policy: Policy, note: Note, agents: Collection[str], run: RunContext) -> None:
+    def __init__(self, policy: Policy, note: Note, run: RunContext) -> None:
         self._policy, self._note, self._run = policy, note, run
-        self._agents, self._tools = list(agents), list[str]()
         self._lacks_a_price: Callable[[], bool] = lambda: False
         self._check: Check = lambda message: None
         self._problem: Exception | None = None
@@ -60,12 +54,6 @@ class _Trial:
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._run, name)
-
-    def require_agents(self, names: Iterable[str]) -> None:
-        self._agents += names
-
-    def require_tools(self, names: Iterable[str]) -> None:
-        self._tools += names
 
     def require_metering(self, *, prices: bool, by: Collection[str] | None = None) -> None:
         self._lacks_a_price = lambda: prices and self._run.budgeted(by).usd is None
@@ -86,12 +74,3 @@ class _Trial:
             raise self._problem
         if self._lacks_a_price():
             raise WiringError(f"{self._policy!r} cannot be kept: a model has no known price; limit tokens instead")
-        agents, tools, self._agents, self._tools = self._agents, self._tools, [], []
-        frame = ChatFrame.current() if agents or tools else None
-        # A lone reply shows only two of the agents that its caller may be driving.
-        if frame and (frame.chat.entry != "generate_reply" or frame.chat.team.manager):
-            team = seen_by(self._policy, list(frame.chat.team.agents))
-            for name in agents:
-                check_name("agent", name, self._policy, {agent.name for agent in team})
-            for tool in tools:
-                check_name("tool", tool, self._policy, {name for each in team for name in tools_of(each)})

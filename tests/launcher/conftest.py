@@ -1,5 +1,6 @@
 import json
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -18,8 +19,8 @@ PATIENCE_SECONDS = 240
 
 def answer(request):
     """The same request always gets the same answer, whatever the order in which they come."""
-    if request.messages[-1].get("content") == "Use the tool.":
-        return tool_call("survey", topic="tea")
+    if tool := re.fullmatch(r"Use (\w+)\.", request.messages[-1].get("content") or ""):
+        return tool_call(tool[1], topic="tea")
     if "hang" in request.text and "Go on." in request.text:
         return Reply("Too late.", delay_seconds=PATIENCE_SECONDS)
     return Reply(f"Finding {zlib.crc32(request.text.encode())}.", completion_tokens=100)

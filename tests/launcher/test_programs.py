@@ -9,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from autogen_policies import Budget, Finished, Keyword, MaxTurns, SharedBudget, Spoke, ToolDone, save_policy
+from autogen_policies import Approve, Budget, Finished, Keyword, MaxTurns, SharedBudget, Spoke, ToolDone, save_policy
 from autogen_policies.testing import Bill
 
 LEGACY = (sys.executable, "-m", "legacy")
@@ -29,7 +29,7 @@ def endings(runs):
 
 
 def test_one_cap_covers_every_shape_of_chat_in_every_process(launcher, model):
-    options = ("--total-usd", "0.0168", "--log", "runs.jsonl", "--tag", "job=a=b", "--progress", "--fail-on-fuse")
+    options = ("--total-usd", "0.0168", "--log", "runs.jsonl", "--tag", "job=a=b", "--progress")
     done = launcher.run(*options, "--", *LEGACY)
 
     runs = launcher.log()
@@ -51,12 +51,25 @@ def test_one_cap_covers_every_shape_of_chat_in_every_process(launcher, model):
     assert not list(launcher.temporary.glob("autogen-policies-*"))
 
 
-def test_the_summary_as_json_is_the_bill(launcher, model):
-    done = launcher.run("--json", "--total-usd", "0.0168", "--", *LEGACY)
+def test_a_process_that_uses_only_an_sdk_is_under_the_total(launcher, model):
+    program = """
+import json, os, sys, openai
+config = json.loads(os.environ["MODEL_CONFIG"])
+client = openai.OpenAI(base_url=config["base_url"], api_key=config["api_key"])
+try:
+    for number in range(100):
+        client.chat.completions.create(model=config["model"], messages=[{"role": "user", "content": f"Hi {number}"}])
+except Exception as error:
+    print(type(error).__name__, "autogen" in sys.modules)
+"""
+    done = launcher.run("--json", "--total-usd", "0.02", "sh", "-c", '"$0" -I -c "$1"', sys.executable, program)
+
     summary = json.loads(done.stderr.splitlines()[-1])
-    assert {"status": "success", "code": "finished", "runs": 5} in summary["endings"]
-    assert (summary["processes"], summary["unfinished"], summary["usage_is_whole"]) == (3, 0, True)
-    assert (summary["usage"]["tokens"], summary["usage"]["usd"]) == (model.bill.tokens, pytest.approx(model.bill.usd()))
+    assert (done.returncode, done.stdout) == (3, "BudgetExceededError False\n"), done.stderr
+    assert [ending["code"] for ending in summary["endings"]] == ["direct_call", "shared_budget"]
+    assert (summary["processes"], summary["unfinished"], summary["total_reached"]) == (1, 0, True)
+    assert 0.018 < model.bill.usd() <= 0.02
+    assert (summary["usage"]["usd"], summary["usage_is_whole"]) == (pytest.approx(model.bill.usd()), True)
 
 
 def test_the_summary_as_json_gives_no_zero_for_what_was_not_seen(launcher):
@@ -82,11 +95,52 @@ def test_watching_changes_no_request_and_no_output(launcher, model):
     assert observed(done) == alone
     runs = launcher.log()
     assert_billed_once(runs, model.bill, done.stderr)
-    assert {reason["code"] for reason in runs[0]["watched"]} == {"max_turns", "budget", "spoke", "cannot_watch"}
+    assert {reason["code"] for reason in runs[0]["watched"]} == {"max_turns", "budget", "spoke"}
     assert {"type": "Budget", "usd": 0.0001, "max_output": 20, "watch": True} in runs[0]["policy"]["any"]
     assert re.search(r"would have fired: .*budget 8", done.stderr)
-    for missing in ("no agent named 'ann'", "no tool named 'survey'", "no agent named 'nobody'"):
-        assert re.search(f"without --watch this would have raised: .*{missing}", done.stderr)
+    assert re.findall(r"no chat had the (\w+ '\w+')", done.stderr) == ["agent 'nobody'"]
+
+
+def test_a_tool_is_gated_in_the_inner_chat_that_has_it_and_a_name_that_no_process_had_is_reported(launcher):
+    program = """
+import multiprocessing, team
+
+def chat_with(tool):
+    caller, executor = team.assistant(), team.user()
+    team.autogen.register_function(tool, caller=caller, executor=executor, name=tool.__name__, description="A tool.")
+    return executor.initiate_chat(caller, message=f"Use {tool.__name__}.", max_turns=2, silent=True).summary
+
+def scrape(topic: str) -> str:
+    print("scraped")
+    return "A page."
+
+def survey(topic: str) -> str:
+    print("surveyed")
+    return chat_with(scrape)
+
+(child := multiprocessing.get_context("fork").Process(target=team.chat, args=["Hi"])).start()
+child.join()
+chat_with(survey)
+"""
+    save_policy(Finished() | Approve("scrape") | Approve("survy"), launcher.folder / "policy.toml")
+    done = launcher.python(program, "--policy", "policy.toml", "--log", "runs.jsonl", "--fail-on-fuse")
+
+    assert (done.returncode, "surveyed" in done.stdout, "scraped" in done.stdout) == (3, True, False), done.stderr
+    assert endings(launcher.log()) == [("success", "finished"), ("fuse", "approval_needed")]
+    assert re.findall("no chat had (.*)", done.stderr) == ["the tool 'survy'; did you mean 'survey'?"]
+
+
+def test_with_raises_a_fuse_is_an_exception_in_the_program_and_an_ample_total_is_no_failure(launcher):
+    program = """
+import team
+try:
+    team.chat("Hi")
+except Exception as error:
+    print(type(error).__name__, error.outcome.reason.code)
+"""
+    save_policy(MaxTurns(1), launcher.folder / "policy.toml")
+    done = launcher.python(program, "--policy", "policy.toml", "--raises", "--total-usd", "5")
+    assert (done.returncode, done.stdout.split()[-2:]) == (0, ["Incomplete", "max_turns"]), done.stderr
 
 
 def test_a_bill_that_is_unpriced_or_estimated_says_so_and_watching_it_raises_nothing(launcher, model):
@@ -158,7 +212,7 @@ except Incomplete as refusal:
     done = launcher.python(program, *outer, *launcher.command, *inner)
 
     runs = launcher.log()
-    assert (done.returncode, done.stdout.split()[-1:]) == (0, ["shared_budget"]), done.stderr
+    assert (done.returncode, done.stdout.split()[-1:]) == (3, ["shared_budget"]), done.stderr
     assert endings(runs) == [("fuse", "max_turns"), ("ended", "direct_call"), *[("fuse", "shared_budget")] * 2]
     assert [message["name"] for message in runs[0]["messages"]] == ["user", "assistant"] * 2
     assert runs[0]["tags"] == {"a": "1", "b": "2"}

@@ -8,32 +8,43 @@ import pytest
 
 COUNTS_SIGNALS = """
 import signal, sys
-wanted = {signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGUSR1}
-signal.pthread_sigmask(signal.SIG_BLOCK, wanted)
+signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())
 print(input(), flush=True)
-while (number := signal.sigwait(wanted)) != signal.SIGUSR1:
-    print(number.name, flush=True)
+while (number := signal.sigtimedwait(signal.valid_signals(), 60).si_signo) != signal.SIGUSR1:
+    print(int(number), flush=True)
 sys.exit(7)
 """
+NOT_PASSED_ON = ("SIGKILL", "SIGSTOP", "SIGCHLD", "SIGPIPE", "SIGXFSZ")
 
 
 def test_each_signal_reaches_the_command_once_whether_sent_to_the_launcher_or_the_group(launcher):
     process = launcher.start(sys.executable, "-c", COUNTS_SIGNALS)
     print("typed", file=process.stdin, flush=True)
     assert process.stdout.readline() == "typed\n"
-    for send, number in [
-        (os.kill, signal.SIGINT),
-        (os.killpg, signal.SIGTERM),
-        (os.kill, signal.SIGHUP),
-        (os.killpg, signal.SIGINT),
-        (os.kill, signal.SIGTERM),
-        (os.killpg, signal.SIGHUP),
-    ]:
+    numbers = signal.valid_signals() - {signal.SIGUSR1, *(getattr(signal, name) for name in NOT_PASSED_ON)}
+    to_the_group = [(os.killpg, number) for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGWINCH)]
+    one_by_one = [(os.kill, number) for number in sorted(numbers, reverse=True)]
+    for send, number in [*to_the_group, *one_by_one]:
         send(process.pid, number)
-        assert process.stdout.readline() == f"{number.name}\n"
+        assert process.stdout.readline() == f"{int(number)}\n"
     process.send_signal(signal.SIGUSR1)
     assert process.stdout.read() == ""
     assert launcher.finish(process).returncode == 7
+
+
+def test_ctrl_z_suspends_the_launcher_with_its_command(launcher):
+    # A group whose parent is in another session cannot be suspended, so this stands in for the user's shell.
+    shell = """
+import os, signal, subprocess, sys
+job = subprocess.Popen(sys.argv[1:], preexec_fn=os.setpgrp, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+job.stdout.readline()
+os.killpg(job.pid, signal.SIGTSTP)
+print(os.WIFSTOPPED(os.waitpid(job.pid, os.WUNTRACED)[1]))
+os.killpg(job.pid, signal.SIGCONT)
+print(job.communicate(b"resumed")[0].decode(), job.returncode)
+"""
+    command = (*launcher.command, "sh", "-c", "echo; exec cat")
+    assert launcher.run(sys.executable, "-c", shell, *command, launched=False).stdout == "True\nresumed 0\n"
 
 
 @pytest.mark.parametrize(
@@ -77,7 +88,8 @@ team.chat("hang")
     os.kill(int(process.stdout.readline()), signal.SIGKILL)
     done = launcher.finish(process)
 
-    assert (done.returncode, launcher.log()) == (-signal.SIGKILL, [])
+    (run,) = launcher.log()
+    assert (done.returncode, run["reason"]["code"], run["usage"]["calls"]) == (-signal.SIGKILL, "killed", 1)
     assert "1 run in 1 process: 1 unfinished" in done.stderr
     assert "bill: at least 1 call, " in done.stderr
 

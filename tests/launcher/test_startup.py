@@ -2,15 +2,16 @@
 
 import json
 import os
+import shutil
 import sys
-import sysconfig
 import venv
+from pathlib import Path
 
 import pytest
 from click.testing import CliRunner
 
 from autogen_policies.cli import main
-from autogen_policies.launcher.startup.sitecustomize import isolating_flag
+from autogen_policies.launcher.census import isolating_flags
 
 TOUCH = (sys.executable, "-c", "open('started', 'w')")
 
@@ -30,7 +31,8 @@ TOUCH = (sys.executable, "-c", "open('started', 'w')")
         (("--tag", "team", *TOUCH), "KEY=VALUE"),
         (("--log", "runs.jsonl", "no-such-program"), "no-such-program: no such command"),
         (("app.py",), "write: -- python app.py"),
-        ((sys.executable, "-uI", *TOUCH[1:]), "leave -I out"),
+        (("--watch", "--raises", *TOUCH), "cannot raise"),
+        ((sys.executable, "-uS", *TOUCH[1:]), "leave -S out"),
     ],
 )
 def test_bad_input_is_refused_before_the_command_starts(arguments, cause, tmp_path, monkeypatch):
@@ -56,7 +58,7 @@ def test_bad_input_is_refused_before_the_command_starts(arguments, cause, tmp_pa
     ],
 )
 def test_only_the_interpreters_own_flags_isolate_it(command, flag):
-    assert isolating_flag(command.split()) == flag
+    assert isolating_flags(command.split()) == ([flag] if flag else [])
 
 
 def test_a_python_without_autogen_loads_nothing_and_keeps_its_sitecustomize(launcher):
@@ -84,29 +86,59 @@ print(json.dumps([dict(os.environ), [path.stat().st_mode & 0o777 for path in fil
     assert "hunter2" not in done.stdout + done.stderr
 
 
-def test_children_are_followed_past_a_new_python_path_and_those_that_escape_are_named(launcher):
-    program = """
-import os, subprocess, sys
-is_hooked = [sys.executable, "-c", "import sys; print('sitecustomize' in repr(sys.meta_path))"]
-subprocess.run(is_hooked, env={**os.environ, "PYTHONPATH": "src"})
-subprocess.run(is_hooked, env={})
-subprocess.run([sys.executable, "-I", *is_hooked[1:]])
-os.environ["PYTHONPATH"] = "src"
-os.execv(sys.executable, is_hooked)
-"""
-    done = launcher.python(program)
+IS_HOOKED = "import sys; print('sitecustomize' in repr(sys.meta_path))"
 
-    assert done.stdout.split() == ["True", "False", "False", "True"]
-    assert "was started with an environment of its own, so it was neither guarded nor counted" in done.stderr
-    assert "was started with -I" in done.stderr
+
+def test_every_python_of_the_environment_is_reached_however_it_is_started(launcher):
+    program = f"""
+import os, shlex, subprocess, sys
+python = [sys.executable, "-c", {IS_HOOKED!r}]
+for flag in ("-E", "-I"):
+    subprocess.run(shlex.join([python[0], flag, *python[1:]]), shell=True)
+os.system("PYTHONPATH=src " + shlex.join(python))
+subprocess.run(python, env={{}})
+subprocess.run(["env", "-u", "HOME", "-i", "A=1", *python])
+os.waitpid(os.posix_spawn(python[0], python, {{}}), 0)
+os.environ.clear()
+os.system(shlex.join(python))
+os.execve(python[0], python, {{}})
+"""
+    done = launcher.run("env", "-i", "PYTHONPATH=src", sys.executable, "-I", "-c", program)
+
+    assert done.stdout.split() == ["True"] * 8, done.stderr
+    assert "neither guarded" not in done.stderr
+    assert launcher.run(sys.executable, "-I", "-c", IS_HOOKED).stdout == "True\n"
+    assert launcher.run(sys.executable, "-c", IS_HOOKED, launched=False).stdout == "False\n"
+
+
+def test_what_cannot_be_reached_is_named_and_the_bill_is_not_whole(launcher):
+    (launcher.folder / "docker").symlink_to(shutil.which("sh"))
+    program = """
+import http.client, json, os, sys, team, urllib.request
+team.chat("Hi")
+body = json.dumps({"model": "gpt-4o", "messages": [{"role": "user", "content": "Hi"}]}).encode()
+config = json.loads(os.environ["MODEL_CONFIG"])
+headers = {"Authorization": "Bearer " + config["api_key"]}
+urllib.request.urlopen(urllib.request.Request(config["base_url"] + "/chat/completions", body, headers))
+http.client.HTTPConnection(config["base_url"].split("/")[2]).request("POST", "/v1.47/containers/f00d/start")
+wait = "-c 'import time; time.sleep(2)'"
+os.system(f"env -i {sys.executable} {wait} & {sys.executable} -S {wait} & ./docker -c 'sleep 2; :'; wait")
+"""
+    summary = json.loads(launcher.python(program, "--json").stderr.splitlines()[-1])
+
+    assert (summary["usage"]["calls"], summary["usage_is_whole"], len(summary["notes"])) == (2, False, 5), summary
+    for escape in ("urllib", "Docker's SDK", "ran with a cleared environment", "ran with -S", "./docker was run"):
+        assert any(escape in note for note in summary["notes"]), escape
 
 
 def test_a_python_that_lacks_this_package_cannot_import_autogen(launcher):
+    import autogen
+
     venv.create(other := launcher.folder / "other", symlinks=True)
     # A plain folder on the path has AutoGen's files, but its .pth files are not read.
     packages = launcher.folder / "packages"
     packages.mkdir()
-    for entry in os.scandir(sysconfig.get_path("purelib")):
+    for entry in os.scandir(Path(autogen.__file__).parents[1]):
         if "autogen_policies" not in entry.name:
             (packages / entry.name).symlink_to(entry.path)
     program = f"""
@@ -123,12 +155,4 @@ print("unguarded")
     assert (done.returncode, done.stdout) == (1, "")
     assert f"ImportError: autogen-policies run: {other}/bin/python cannot be guarded" in done.stderr
     assert "install the launcher's release of autogen_policies" in done.stderr.splitlines()[-1]
-
-
-def test_a_command_that_imports_only_agentchat_is_told_why_nothing_was_guarded(launcher):
-    pytest.importorskip("autogen_agentchat", reason="needs the agentchat extra")
-    done = launcher.python("import autogen_agentchat")
-
-    assert done.returncode == 0
-    assert "no chat was guarded" in done.stderr
-    assert "`run` is for classic AutoGen; use autogen_policies.agentchat.TeamGuard" in done.stderr
+    assert "leave -E out, or install" in launcher.run(str(other / "bin" / "python"), "-E", "-c", program).stderr

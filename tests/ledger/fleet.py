@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import redirect_stdout
 
 from autogen_policies import Guard, Price, SharedBudget
+from autogen_policies.fleet.live import log_killed_runs
 from autogen_policies.ledger import keeper
 from tests.ledger.teams import endless_group, talk
 
@@ -39,6 +40,7 @@ class Fleet:
         """The reason of each run that reached the log."""
         for worker in self.workers:
             worker.join(120)
+        log_killed_runs(str(self._log))
         text = self._log.read_text()
         assert text.endswith("\n")
         runs = [json.loads(line) for line in text.splitlines()]

@@ -59,7 +59,7 @@ def test_the_cap_holds_when_workers_are_killed_mid_call(fleet, store):
     for worker in fleet.workers[:2]:
         worker.kill()
     everyone_hangs.set()
-    assert fleet.finish() == ["shared_budget"] * 10
+    assert sorted(fleet.finish()) == ["killed"] * 10 + ["shared_budget"] * 10
     eventually(lambda: store.balance().expired.calls == 10)
     assert 0.40 <= fleet.model.bill.usd() <= store.balance().spent.usd <= 0.50
 

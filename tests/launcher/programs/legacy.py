@@ -32,9 +32,9 @@ def main():
 
     caller, executor = assistant(), user()
     autogen.register_function(survey, caller=caller, executor=executor, description="Ask around.")
-    print(executor.initiate_chat(caller, message="Use the tool.", max_turns=2).summary)
+    print(executor.initiate_chat(caller, message="Use survey.", max_turns=2).summary)
     # This one ends on a call that never gets its result.
-    print(executor.initiate_chat(caller, message="Use the tool.", max_turns=1).chat_history, flush=True)
+    print(executor.initiate_chat(caller, message="Use survey.", max_turns=1).chat_history, flush=True)
 
     for method in ("fork", "spawn"):
         worker = multiprocessing.get_context(method).Process(target=work, args=(method,))
