@@ -102,6 +102,8 @@ class Judge(Ruling):
         """
         self.transcript.append(raw)
         if self.verdict is None and raw.get("role") not in ("system", "developer"):
+            if self.last:
+                self._history.skip_task()
             self._last_recorded = self._history.read(raw, len(self.transcript.messages) - 1)
             self._progress.hear(self._last_recorded, is_canned)
 

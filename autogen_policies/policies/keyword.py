@@ -8,15 +8,14 @@ from dataclasses import dataclass
 from functools import lru_cache
 from typing import Literal
 
+from ..core.code import sections
 from ..core.context import RunContext
 from ..core.message import Message
 from ..core.policy import Check, Policy
 from ..core.settings import Names, as_names, check_flag, store
 from ..core.stop import Signal, Stop
 from ..core.text import printed_by, without_reasoning
-from ..wording.fences import sections
-from ..wording.phrasing import is_a_labelled_box, is_printed_signal, is_signal
-from ..wording.removal import without_words
+from ..wording.signals import is_a_labelled_box, is_printed_signal, is_signal, without_words
 
 Mode = Literal["signal", "substring", "suffix", "exact"]
 _Test = Callable[[str, int, int], bool]

@@ -9,8 +9,8 @@ from ..core.message import Message
 from ..core.policy import Check, Policy
 from ..core.stop import Stop
 from ..wording.answer import Progress
-from ..wording.remark import CLOSING
-from ..wording.standing import Role, Standing
+from ..wording.remark import CLOSING, OPEN
+from ..wording.standing import Standing
 
 _MESSAGES = 3
 
@@ -43,9 +43,12 @@ def _has_settled(standing: Standing) -> bool:
     lull = standing.lull
     if len(lull) < _MESSAGES or standing.is_open:
         return False
-    if any(line.remark.acts & CLOSING or line.remark.signs_off for line in lull):
+    closing = sum(bool(line.remark.acts & CLOSING or line.remark.signs_off) for line in lull)
+    silent = sum(not (line.is_reply or line.remark.signs_off) for line in lull)
+    if closing and 3 * (closing + silent) >= 2 * len(lull):
         # Thanks alone also follow a job that is still running, so they must last longer.
-        return standing.is_confirmed or len(lull) > _MESSAGES or any(line.role is Role.BLANK for line in lull)
-    # With no closing word, the same code may be a poll, and one message from each agent a vote.
+        return standing.is_confirmed or silent > 0 or len(lull) > _MESSAGES
+    # Without closing words, the same code may be a poll, and one message from each agent a vote.
     is_a_vote = len({line.speaker for line in lull}) == len(lull)
-    return len(lull) > _MESSAGES and not is_a_vote and not any(line.message.calls for line in lull)
+    is_at_work = any(line.message.calls or line.remark.acts & OPEN for line in lull)
+    return len(lull) > _MESSAGES and not (is_a_vote or is_at_work)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import string
 from collections import deque
 from collections.abc import Callable, Iterable, Mapping
@@ -18,6 +19,7 @@ from .standing import LINES_KEPT, RECALLED, Standing
 
 _OPENING = 50
 _EDGE = 150
+_KEY_WORD = re.compile(r"\d\d+|[A-Z][a-z]{3,}\b(?![:\[]| \d)")
 _WORDS_ONLY = bytes.maketrans(
     (string.ascii_uppercase + string.punctuation).encode(), (string.ascii_lowercase + " " * 32).encode()
 )
@@ -110,6 +112,8 @@ class Progress:
         may_answer_thanks = len(text) <= _EDGE and not _CLOSING.isdisjoint(_words_at_the_ends(previous) or ())
         if _CLOSING.isdisjoint(words) and not may_answer_thanks:
             own = heard[-3 - age][0].text if age + 2 < len(heard) else ""
+            if len(text) <= _EDGE and any(word in previous and word in own for word in _KEY_WORD.findall(text)):
+                return False  # One figure or name, restated in new words.
             unheard = (word for word in text[:_OPENING].split() if word not in previous and word not in own)
             return len(list(islice(unheard, 2))) > 1
         if (text.endswith("?") and _OFFERING.isdisjoint(words[-12:])) or not _OPEN.isdisjoint(words):

@@ -18,22 +18,22 @@ from .standing import Line, Role, Standing
 WEIGHTS: Mapping[str, float] = {
     "messages since": -2.2,
     "share of the task's words": 2.0,
-    "share taken up by later work": -2.1,
+    "share taken up by later work": -2.0,
     "other code came later": -1.8,
-    "was approved": 0.6,
+    "was approved": 0.7,
     "reports on an output": 2.5,
-    "follows a colleague's work": 1.3,
+    "follows a colleague's work": 1.4,
     "is the second voice on the first's work": -2.3,
     "is a reviewer's": -1.3,
-    "is an output that nobody reported": 0.9,
+    "is an output that nobody reported": 1.0,
     "gives the stop word": 1.3,
-    "holds a figure": 0.7,
-    "holds code": 2.1,
+    "holds a figure": 0.6,
+    "holds code": 2.0,
     "presents something": 2.0,
-    "promises": -1.3,
+    "promises": -1.4,
     "was said before": -1.6,
 }
-"""Of the `features` below. `benchmarks/answers.py` fits them."""
+"""Of the `features` below. `benchmarks/endings.py` fits them."""
 
 _BOXED = re.compile(r"boxed\{([^{}]{1,40})\}")
 _ASIDE = {Act.COURTESY, Act.PROMISE, Act.REQUEST}

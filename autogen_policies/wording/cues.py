@@ -115,7 +115,7 @@ FAILURE = _any(
 )
 OBJECTION = _any(
     r"wrong|incorrect\w*|flaw\w*|missing|lacks|disagree\w*|(?:an?|one|some) (?:\w+ )?(?:mistake|error|bug|issue|slip)",
-    r"(?:not|\w+n't|cannot) (?:\w+ ){0,2}(?:correct|right|complete|done|agree|approved?|accept|ready|work)",
+    r"(?:not|\w+n't|cannot) (?:\w+ ){0,2}(?:correct|right|complete|done|agree|approved?|accept|ready|work|sure)",
     r"^no(?=,|\W*$)",
     r"(?:is |'s |^)too \w+|a bit|needs? (?:more|some|work)|(?:should|could) be|however|but|though|yet|still|instead",
     r"pero|sin embargo|falta|mais|cependant|aber|jedoch|nicht|fehlt|porém|mas|però|tuttavia|но|однако",
@@ -144,6 +144,15 @@ NO_SOLUTION = _any(
     r"(?:cannot|can't|not possible to|impossible to) (?:be )?(?:\w+ly )?(?:determin|solv|calculat|comput)\w*",
 )
 """To a puzzle, this is an answer like any figure."""
+REFUSAL = _any(
+    r"won't|will not|not going to|decline|refuse|regrettably|(?:not |im)possible|without\b.{1,80}\b(?:no|not|cannot)",
+    r"no\b.{1,80}\bwithout|(?:is|are|remains?) (?:still )?(?:missing|unknown)|no (?:es posible|se puede)",
+)
+BLANK_MESSAGE = _any(
+    r"blank|empty|messages?|mensaje|mensagem|messaggio|nachricht|сообщени[ея]",
+    unspaced="消息|信息|收到|输入|メッセージ|메시지",
+)
+NEXT_STEP = _any(r"^(?:now|next|then)")
 
 PLAN = _any(r"plan|roadmap|план", unspaced="计划|計画|계획")
 ASKS_FOR_A_FIGURE = _any(r"how (?:many|much)|calculate|compute|solve|evaluate|simplify", unspaced="[?？؟]")
@@ -168,22 +177,34 @@ NOTICE = re.compile(
 NO_OUTPUT = re.compile(r"(?:You MUST NOT install any packages[^.]*\.)?\s*(?:None|null)?")
 """Output that tells nothing. The sentence is a retrieval proxy's, in place of running pip."""
 
-FILLER = CLOSING_WORDS | _set("""
-    a about above actually add additional after again ahead all along already alright also always am an and another
-    any anyone anything appears are around as ask at away back be because been before being best better both but by
-    can certainly come could d day definitely did do does doing don each enough even ever every everybody everyone
-    everything feel for from get give given go going got had has have having he hear hello help helped helpful her
-    here hey hi his hope how i if in into is it its just keep kind let like ll look looking lot love m made make many
-    may me message more most much my need needed next not noted nothing now of oh ok okay on once one only or other
-    our out over please quite re really right s said same say see seems she should so some something soon sounds still
-    such sure t take than that the their them then there therefore these they think this those through time to today
-    together too truly understood up us ve very want was way we were what when whenever where which while who will
-    with would yes you your yours yourself agent answer approach assistant calculate calculated calculation chat check
-    checked checking code collaboration conclude conversation discussion draft effort execute executed execution
-    feedback input job method output problem process provide provided question reached recap request response result
-    review run script solution solve step success summary support task team teamwork verification verify work worked
-    working al con de del el en es la las lo los muchas muy nada para por que se su todo todos tu un una y à au avec
-    beaucoup ce des du est et je le les nous pour tout très une vous alle auch das dem den der die dir ein eine für
-    ich ihnen ist mit sehr sie und vielen wir zu com da e em muito o os di il è и в вам все всем за это я
+SMALL_TALK = _set(_THANKS) | _set("""
+    a about above absolutely actually add additional after afternoon again ahead all along already alright also always
+    am an and another any anyone anything apologise appears are around as ask assist assistance at away awesome back
+    be because been before begin being best better both bravo brilliant but by can care certainly collaboration come
+    complete completed confusion continue could d day dear definitely delight did do does doing don done each effort
+    else enjoy enough even evening ever every everybody everyone everything excellent fantastic feel fine finished
+    folks for forward free friend from further get give given go going good got great had has have having he hear
+    hello help helped helpful her here hesitate hey hi his hope how i if in inconvenience indeed into is it its job
+    just keep kind kindly later let like ll look looking lot love lovely m made make many may me message mine mistake
+    misunderstanding more morning most much my need needed next nice night no not noted nothing now of oh ok okay on
+    once one only or other our out over perfect please posted problem proceed proceeding proud question questions
+    quite re ready really rest right s said same say see seems she shortly should so some something soon sounds speak
+    started starting still such sure t take talk task team teamwork than that the their them then there therefore
+    these they think this those through time to today together too truly understood up us use ve very want was way we
+    week weekend well were what when whenever where which while who will with wonderful work working worries would yes
+    you your yours yourself
+    al con de del el en es la las lo los muchas muy nada para por que se su todo todos tu un una y à au avec beaucoup
+    ce des du est et je le les nous pour tout très une vous alle auch das dem den der die dir ein eine für ich ihnen
+    ist mit sehr sie und vielen wir zu com da e em muito o os di il è и в вам все всем за это я agradezco también tú
+    ti te sido ha saludo ayuda buen
+    cuídate día hasta luego mucho pronto tengas aide bonne journée bitte ebenfalls einen geschehen nochmals schönen
+    tag
 """)  # fmt: skip
-"""Grammar, and talk about the work. These words bring no news."""
+"""Manners and grammar."""
+FILLER = SMALL_TALK | CLOSING_WORDS | _set("""
+    agent answer approach assistant calculate calculated calculation chat check checked checking code conclude
+    conversation discussion draft execute executed execution feedback input method output process provide provided
+    reached recap request response result review run script solution solve step success summary support verification
+    verify worked
+""")  # fmt: skip
+"""Those, and talk about the work. These words bring no news."""

@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import re
 from enum import Enum, auto
+from functools import lru_cache
 from typing import NamedTuple
 
+from ..core.text import without_reasoning
 from . import cues
 
 _HEAD, _TAIL = 3000, 1000
@@ -84,6 +86,26 @@ class Remark:
         self.stems = self.stems_where(*Act)
         self.figures = frozenset().union(*(sentence.figures for sentence in self.sentences))
 
+    @property
+    def asks_about_a_blank(self) -> bool:
+        return len(self.sentences) < _OPENING_SENTENCES and self.has(cues.BLANK_MESSAGE)
+
+    @property
+    def states_a_fact(self) -> bool:
+        """Rather than asking what a blank meant. A few words are more likely to do that, in any language."""
+        if self.asks_about_a_blank:
+            return False
+        stated = (each for each in self.sentences if each.act not in CLOSING and not each.text.endswith(("?", "？")))
+        return any(each.figures or len(each.stems) >= (3 if each.text.count(" ") > 4 else 6) for each in stated)
+
+    @property
+    def refuses(self) -> bool:
+        return Act.FAILURE in self.acts or NO_SOLUTION in self.figures or self.has(cues.REFUSAL, slice(2))
+
+    @property
+    def takes_a_step(self) -> bool:
+        return self.has(cues.NEXT_STEP)
+
     def stems_where(self, *acts: Act) -> frozenset[str]:
         return frozenset().union(*(sentence.stems for sentence in self.sentences if sentence.act in acts))
 
@@ -104,6 +126,22 @@ def stems_of(text: str) -> frozenset[str]:
 def figures_of(text: str) -> frozenset[str]:
     """The numbers, spelt so that 1,060, 1060.0 and 1059.9999999999 are equal."""
     return frozenset(map(_spelt_plainly, _FIGURE.findall(clipped(text).lower())))
+
+
+@lru_cache(maxsize=64)  # A stretch of talk is weighed again as it grows.
+def is_small_talk(text: str) -> bool:
+    """Whether a text is nothing but manners and grammar. Beside thanks, one word that the lists lack is let pass."""
+    if len(text) > _LONGEST_SENTENCE or any(map(str.isdigit, text)):
+        return False
+    text = without_reasoning(text).lower()
+    if not any(map(str.isalpha, text)):  # An emoji or "...", unless it is long enough to be a board or a drawing.
+        return len(text.strip()) <= 3
+    words = _WORD.findall(text)
+    unknown = [word for word in words if word not in cues.SMALL_TALK]
+    if _PAIR.search(text):  # A script without spaces has no words to look up.
+        sentences = Remark(text).sentences
+        return not unknown and all(each.act is Act.COURTESY and len(each.stems) < 10 for each in sentences)
+    return not unknown or (len(unknown) == 1 and len(words) > 3 and Remark(text).acts <= CLOSING)
 
 
 def is_a_notice(text: str) -> bool:

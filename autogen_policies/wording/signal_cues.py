@@ -1,4 +1,4 @@
-"""The small words that show what a sentence is doing. `phrasing` holds the rules that use them.
+"""The small words that show what a sentence is doing. `signals` holds the rules that use them.
 
 Each pattern reads lower-case text without emphasis or quotation marks. English is covered most fully; other
 languages have their commonest negations, conditions and verbs of saying.

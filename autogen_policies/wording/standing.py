@@ -201,7 +201,8 @@ class Standing:
             return False
         if self._news_in(remark.figures - (set() if self.asks.a_figure and not self.has_failed else {NO_SOLUTION})):
             return True
-        if self._answers_a_blank(line) and remark.acts & CLOSING and Act.STATEMENT not in remark.acts:
+        is_at_a_loss = remark.asks_about_a_blank or (remark.acts & CLOSING and Act.STATEMENT not in remark.acts)
+        if is_at_a_loss and self._answers_a_blank(line):
             return False
         news = len(self._news_in(remark.stems_where(*set(Act) - CLOSING)))
         if news > (_MOST_NEWS_BESIDE_THANKS if remark.acts & CLOSING else _MOST_NEWS_IN_A_COMMENT):
@@ -248,11 +249,7 @@ class Standing:
         """Whether some sentence on the subject is largely new. It takes more once the team is winding down."""
         is_solved = self.asks.a_figure and bool(result.figures) and self.is_confirmed
         core = result.terms - self.task.terms if self.task else result.terms
-        restates = (
-            bool(remark.figures & result.figures and (self.asks.a_figure or self.lull))
-            or frozenset() < core <= remark.stems
-        )
-        dwells = is_solved or restates
+        dwells = is_solved or bool(remark.figures & result.figures) or frozenset() < core <= remark.stems
         fewest = 8 if dwells else 3 if remark.acts & CLOSING else 2 if self.lull else 1
         for text, act, stems, _ in remark.sentences:
             is_presented = not dwells and act not in CLOSING and cues.PRESENTING.search(text)
@@ -305,7 +302,7 @@ class Standing:
         for text, act, _, figures in line.remark.sentences:
             if act in OPEN:
                 raised |= set() if act is Act.REQUEST and cues.ASKS_FOR_A_CHECK.search(text) else {act}
-            elif figures or (is_work and act is Act.STATEMENT):
+            elif (figures and (is_work or Act.VERDICT in line.remark.acts)) or (is_work and act is Act.STATEMENT):
                 raised -= {Act.PROMISE} if act in CLOSING and not self.is_confirmed else OPEN - {Act.FAILURE}
         if is_work and (self._is_due(line.speaker) or line.news > _MOST_NEWS_BESIDE_THANKS):
             raised -= {Act.OBJECTION, Act.REQUEST}  # The "but" or the advice in a result is addressed to nobody.

@@ -141,6 +141,17 @@ LOOPS = {
         ],
     ),
     "one speaker repeats a paragraph": (8, [say("planner", " ".join(STEPS))] * 10),
+    "five identical messages": (5, [dialogue(*["The report on the harbour is attached."] * 8, speakers="ab")]),
+    "a script reworded each turn that prints the same thing": (
+        12,
+        [
+            say(
+                "coder", f"{sorry} Here is a better script.\n```python\n{name} = load('a.csv')\nprint(len({name}))\n```"
+            )
+            + say("user", "exitcode: 0 (execution succeeded)\nCode output: 0")
+            for sorry, name in zip(SORRY, NAMES, strict=False)
+        ],
+    ),
     "a parrot": (11, after_an_answer(*["The report is attached for your review."] * 14)),
     "repeats with other case and stops": (
         11,

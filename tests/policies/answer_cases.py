@@ -1,6 +1,6 @@
 """Model-written chats, by kind, each with a policy and a text that its answer must hold.
 
-They are tests, and `benchmarks/answers.py` fits the answer's weights to them as well as to recorded chats.
+They are tests, and `benchmarks/endings.py` fits the answer's weights to them as well as to recorded chats.
 """
 
 from autogen_policies import Finished, Keyword, Settled

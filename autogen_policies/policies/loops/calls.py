@@ -1,9 +1,10 @@
-"""When two calls are the same call, what a call is for, and how to show one."""
+"""When two calls are the same call, what a call is for, and whether a request only tries the last one again."""
 
 from __future__ import annotations
 
 import json
 import re
+from collections import Counter
 from collections.abc import Iterable
 from contextlib import suppress
 from functools import lru_cache
@@ -28,6 +29,16 @@ _MAKING = frozenset({"book", "create", "notify", "post", "publish", "send", "sub
 _SHELL_READ = re.compile(r'(?:\{\s*"\w{1,20}":\s*")?(?:cat|grep|head|ls|rg|sed -n) [^;&|>\n\\]{1,200}\Z')
 _NAME_PART = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
 _canonical_json = json.JSONEncoder(sort_keys=True, ensure_ascii=False).encode
+
+_COMPARED = 4000
+_MOST_SLOTS = 2
+_LEAST_SHARED = 0.2
+_LEAST_SHARED_BY_CODE = 0.5
+"""Unrelated programs have their language's words in common."""
+_NAME = re.compile(r'\b\w+\b(?!":)')  # The keys of JSON arguments are the same in every call.
+_COMMENT = re.compile(r"(?:^|\s)(?:#|//|--) .*")
+_ATTEMPT = re.compile(r"(?:attempt|try|version|step) #?\d+", re.IGNORECASE)
+_LITERALS = re.compile(r"""(?:"[^"\n]{0,200}"|'[^'\n]{0,200}'|\d+)(?:, ?)?""")
 
 
 def identity(call: Call) -> int:
@@ -73,3 +84,41 @@ def _show(call: Call) -> str:
     except (ValueError, RecursionError, AttributeError):
         shown = call.arguments
     return f"{shorten(call.name, 64)}({shorten(shown)})"
+
+
+def is_next_item(old: str, new: str) -> bool:
+    """Whether the two are one template, filled in differently."""
+    before, after = _words(old), _words(new)
+    return before.total() == after.total() and 0 < (after - before).total() <= _MOST_SLOTS
+
+
+def rewords(old: str, new: str) -> bool:
+    return not is_next_item(old, new) and _shared(old, new) >= _LEAST_SHARED
+
+
+def rewrites(old: str, new: str) -> bool:
+    """The same for code, where an item is a literal, or in a one-line command any word."""
+    (old_words, old), (new_words, new) = _prose_and_code(old), _prose_and_code(new)
+    if is_next_item(old_words, new_words):
+        return False  # "Mark pupil 1", "Mark pupil 2"
+    if old == new:
+        return True
+    if _LITERALS.sub("", old) == _LITERALS.sub("", new) or ("\n" not in new and is_next_item(old, new)):
+        return False
+    return _shared(old, new) >= _LEAST_SHARED_BY_CODE
+
+
+def _prose_and_code(text: str) -> tuple[str, str]:
+    """Less its comments and attempt numbers. A text with no block in it is all code."""
+    prose, fence, block = text[:_COMPARED].partition("```")
+    code = block.partition("```")[0].partition("\n")[2] if fence else prose
+    return _ATTEMPT.sub("", prose) if fence else "", _COMMENT.sub("", code).strip()
+
+
+def _shared(old: str, new: str) -> float:
+    before, after = _words(old).keys(), _words(new).keys()
+    return len(before & after) / len(before | after) if before or after else 1
+
+
+def _words(text: str) -> Counter[str]:
+    return Counter(_NAME.findall(text[:_COMPARED].lower()))

@@ -13,13 +13,11 @@ from typing import NamedTuple
 from ...core.message import Message, Result
 from ...core.stop import Stop
 from ...core.text import printed_by, shorten
-from .calls import purpose_of_tool
-from .recent import Heard, Recent
+from ...wording.remark import is_small_talk
+from .calls import purpose_of_tool, rewords, rewrites
 from .results import describes_a_failure, found_nothing, is_good_news, says_it_will_pass
-from .rewording import rewords, rewrites
-from .rule import Rule, evidence, tools_of
-from .small_talk import is_mostly_small_talk
-from .steps import Step
+from .rules import Rule, evidence, tools_of
+from .steps import Heard, Recent, Step
 
 _NEW_ERROR = 2
 _OLD_ANSWER = 2
@@ -186,7 +184,5 @@ def _looks_printed(text: str) -> bool:
     if text.endswith((".", "!", "?", "。", "！", "？")):
         return False
     return (
-        not text
-        or _DATA_MARK.search(text) is not None
-        or (len(text) >= _SHORTEST_OUTPUT and not is_mostly_small_talk(text))
+        not text or _DATA_MARK.search(text) is not None or (len(text) >= _SHORTEST_OUTPUT and not is_small_talk(text))
     )

@@ -1,4 +1,4 @@
-"""Tells a signal that is given from one that is only talked about.
+"""Tells a signal that is given from one that is only talked about, and takes it out of a reply.
 
 The rules read the sentence around the signal, and never more than a few hundred characters, so their cost does
 not grow with the message. Layout decides first, which works in any language: a word that is a sentence by itself
@@ -41,6 +41,13 @@ _MARKUP = [
 _LONGEST_MARKUP = 80
 _BOLD_VALUE = re.compile(r"[*_]{0,2}(?: ?[:=][*_ ]{0,3}[^\s<.…]| [-$€£]?\d)")
 _ENCLOSURES = (("`", "`"), ('"', '"'), ("“", "”"), ("「", "」"), ("«", "»"))
+
+_EMPTIED_FENCE = re.compile(r"(?:```|~~~)\w*\s+(?:```|~~~)\Z")
+_WRAPPERS = dict(zip("*_`\"'“‘«「[(<【", "*_`\"'”’»」])>】", strict=True))
+_OPENING_MARKS = re.compile(f"[{re.escape(''.join(_WRAPPERS))}]+$")
+_TAGS = re.compile(r"</?\w{1,12}>")
+_SEPARATOR = re.compile(r"\A[ \t]*[.!。！:：,;=]*[ \t]*(?:[—–→-]>? |[—–→])?")
+_OPENS_A_PHRASE = re.compile(r"(?:^\W*|\s[*_`\"'“(\[]+|\{)\Z")
 
 
 class _Place(NamedTuple):
@@ -284,3 +291,33 @@ def _is_overtaken(word: str, place: _Place, text: str, start: int, end: int) -> 
     room = _LONGEST_SIGN_OFF if opens_the_message else _LONGEST_AFTERWORD
     afterword = text[end : end + 2 * room]
     return len(afterword.strip()) > room or (opens_the_message and "```" in afterword)
+
+
+def without_words(text: str, spans: list[tuple[int, int]]) -> str:
+    """`text` less the words at `spans`, but for any that is part of a sentence."""
+    for start, end in reversed(spans):
+        if not is_part_of_a_sentence(text, start, end):
+            text = _closed_up(*unwrapped(text[:start], text[end:]))
+    text = text.strip()
+    emptied = _EMPTIED_FENCE.search(text, max(0, len(text) - 40))
+    return text[: emptied.start()].rstrip() if emptied else text
+
+
+def _closed_up(head: str, tail: str) -> str:
+    """The text on both sides of a word, less the emphasis and punctuation that were the word's."""
+    left, right = head.rpartition("\n")[2], tail.partition("\n")[0]
+    if not any(map(str.isalnum, _TAGS.sub("", left + right))) and "```" not in left:
+        head, tail = head.removesuffix(left), tail[len(right) + 1 :]
+        return head + (tail.lstrip("\r\n") if head.endswith(("\n\n", "\n\r\n")) else tail)
+    if wrapped := _OPENING_MARKS.search(left[-8:]):
+        closing = re.escape("".join(_WRAPPERS[mark] for mark in reversed(wrapped[0])))
+        if closed := re.match(rf"[.!:。！]?{closing}", tail):
+            head, tail, left = head.removesuffix(wrapped[0]), tail[closed.end() :], left.removesuffix(wrapped[0])
+    if any(map(str.isalnum, tail.partition("\n")[0])):
+        # What follows takes the word's place, inside any markup that the word opened.
+        space = "" if _OPENS_A_PHRASE.search(left[-40:]) or head[-1:].isspace() or not head[-1:].isascii() else " "
+        return head + space + _SEPARATOR.sub("", tail, count=1)
+    head = head.rstrip(" \t")
+    if head.endswith(tuple(".!?。！？")):
+        return head + tail.lstrip(".!。！")
+    return head.rstrip(",，;—–- ") + tail
