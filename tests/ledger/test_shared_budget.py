@@ -12,7 +12,7 @@ from types import SimpleNamespace
 import pytest
 from freezegun import freeze_time
 
-from autogen_policies import MaxTurns, SharedBudget, WiringError, replay
+from autogen_policies import Budget, Guard, MaxTurns, SharedBudget, Spoke, WiringError, replay
 from autogen_policies.core.judge import Judge
 from autogen_policies.core.limits import Quote
 from autogen_policies.core.stop import Stop
@@ -22,6 +22,7 @@ from autogen_policies.ledger.entries import Account, Cap, Lease, Tally
 from autogen_policies.wording.answer import Progress
 from tests.ledger.servers import eventually
 from tests.ledger.stores import CALL, limit_of, never_wait, wait
+from tests.ledger.teams import agent, talk
 
 URL = "sqlite:///spend.db"
 
@@ -343,3 +344,16 @@ def test_starting_a_run_and_checking_its_messages_never_wait_for_the_store(redis
     run.meter.add(Charge(0, "a", "gpt-4o", cost("0.10")))
     run.observe({"name": "a", "content": "more"})
     assert connections() - start == 2 * for_asking
+
+
+@pytest.mark.parametrize("is_async", [False, True], ids=["sync", "async"])
+def test_a_small_budget_admits_a_first_call_that_fits_by_its_tokens_though_not_by_its_bytes(
+    sqlite_store, model, encodings, is_async
+):
+    for budget in (Budget(usd=0.005), SharedBudget(sqlite_store.url, usd=0.005)):
+        report = "Summarise the quarterly report for the board. " * 60
+        user, writer = agent("user"), agent("writer", model.llm_config("writer", "Done."), system_message=report)
+        guard = Guard(budget | Spoke("writer"))
+        guard.attach(user, writer)
+        talk(user, writer, is_async)
+        assert (guard.outcome.reason.code, guard.outcome.usage.calls) == ("spoke", 1)
