@@ -4,6 +4,9 @@ import asyncio
 
 from autogen import ConversableAgent, GroupChat, GroupChatManager
 
+GPT_4O = [0.0025, 0.01]
+"""For AutoGen's `price` key. A stated price is not doubted, so a run's first call is sized like any other."""
+
 
 def agent(name, llm_config=False, **settings):
     return ConversableAgent(name, llm_config=llm_config, human_input_mode="NEVER", **settings)

@@ -15,7 +15,7 @@ from autogen_policies.ledger.interface import StoreUnavailable
 from autogen_policies.testing import Request, ScriptedModel, tool_call
 from tests.ledger.servers import eventually
 from tests.ledger.stores import CALL, limit_of, never_wait, nothing_is_kept
-from tests.ledger.teams import agent, endless_group, talk
+from tests.ledger.teams import GPT_4O, agent, endless_group, talk
 
 MODEL_CALLS = 7
 """Three selections, a tool call, a reply, the nested chat's reply, and the summary."""
@@ -129,7 +129,7 @@ def test_a_timeout_ends_the_wait_for_other_calls(store, model, is_async):
     policy = SharedBudget(store.url, usd=0.20)
     in_flight = limit_of(policy).hold(CALL, never_wait)
     guard = Guard(policy | Timeout(0.5))
-    talk(*endless_group(model.llm_config("writer", "More."), guard), is_async)
+    talk(*endless_group(model.llm_config("writer", "More.", max_tokens=16_384, price=GPT_4O), guard), is_async)
     assert (guard.outcome.reason.code, model.bill.calls, store.balance().waiting) == ("timeout", 0, 0)
     in_flight.settle(Amount())
 

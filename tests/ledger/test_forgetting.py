@@ -11,7 +11,7 @@ from autogen_policies.core.usage import Amount
 from autogen_policies.testing import Reply
 from tests.ledger.servers import eventually
 from tests.ledger.stores import CALL, limit_of, never_wait, wait
-from tests.ledger.teams import endless_group, talk
+from tests.ledger.teams import GPT_4O, endless_group, talk
 
 CENT = Amount(10, 0, 1, Decimal("0.01"))
 A_CENTS_WORTH = Reply("More.", completion_tokens=1000)
@@ -25,7 +25,7 @@ def losing_at(nth, model, lose):
         return A_CENTS_WORTH
 
     replies = []
-    return model.llm_config("writer", reply)
+    return model.llm_config("writer", reply, price=GPT_4O)
 
 
 @pytest.mark.parametrize("is_async", [False, True], ids=["sync", "async"])

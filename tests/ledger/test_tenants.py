@@ -9,7 +9,7 @@ from autogen_policies import Guard, MaxTurns, SharedBudget, WiringError, load_po
 from autogen_policies.core.usage import Amount
 from autogen_policies.testing import Reply
 from tests.ledger.stores import CALL, limit_of, never_wait
-from tests.ledger.teams import endless_group, talk
+from tests.ledger.teams import GPT_4O, endless_group, talk
 
 CENT = Amount(10, 0, 1, Decimal("0.01"))
 
@@ -19,7 +19,7 @@ def test_one_policy_file_gives_each_tenant_a_budget_of_its_own(store, model, tmp
     save_policy(SharedBudget(store.url, key="support", key_tag="tenant", usd=0.03), tmp_path / "policy.toml")
     policy, llm_config = (
         load_policy(tmp_path / "policy.toml"),
-        model.llm_config("writer", Reply("More.", completion_tokens=1000)),
+        model.llm_config("writer", Reply("More.", completion_tokens=1000), price=GPT_4O),
     )
     outcomes = []
     for tenant in ("acme", "acme", "globex"):
