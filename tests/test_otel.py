@@ -104,6 +104,7 @@ def converse(request, model):
 
         yield classic
         return
+    pytest.importorskip("autogen_agentchat", reason="needs the agentchat extra")
     from tests.agentchat.crew import Crew  # isort: split
 
     from autogen_policies.agentchat import TeamGuard

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import weakref
 from collections.abc import AsyncGenerator, Callable, Sequence
 from contextlib import AbstractContextManager, aclosing
 from typing import Any
@@ -11,9 +10,6 @@ from autogen_core.models import ChatCompletionClient, CreateResult, LLMMessage, 
 
 from . import model_calls
 from .frame import TeamFrame
-
-guards_with_clients: weakref.WeakSet[object] = weakref.WeakSet()
-"""The guards that have wrapped a client, which a tool may be keeping out of sight."""
 
 
 class GuardedClient(ChatCompletionClient):

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Mapping, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
-from autogen_agentchat.base import TerminationCondition
+from autogen_agentchat.base import TaskResult, TerminationCondition
 from autogen_agentchat.teams import BaseGroupChat
 from autogen_core.models import ChatCompletionClient
+from autogen_core.tools import BaseTool
 
 from ..core.errors import WiringError
 from ..core.event import Listener
@@ -17,23 +18,23 @@ from ..core.judge import Judge
 from ..core.outcome import Outcome
 from ..core.policy import Policy
 from ..core.usage import LiveMeter
-from ..meter import wire
 from ..meter.prices import Prices
 from ..runtime.base import BaseGuard
+from ..runtime.checkpoint import Checkpoint
 from ..runtime.frame import current_scope
 from ..runtime.job import Job
 from ..wording.answer import Progress
-from . import internals
-from .client import GuardedClient, guards_with_clients
-from .condition import GuardCondition
-from .run_stream import GuardedRunStream
+from . import instrument, internals, journal
+from .client import GuardedClient
+from .roster import Roster
+from .runs import ATTACHED, Resumption, resuming
+from .team import GuardCondition
 
 
 class TeamGuard(BaseGuard):
     """Ends the runs of AgentChat teams by `policy`, and says why in `outcome`.
 
-    Wrap each model client in `client(...)`, pass `condition` as `termination_condition`, and `attach` the team.
-    The options are those of `Guard`, except `wrap_up`.
+    `attach` a team, or run it inside `job()`. The options are those of `Guard`, except `wrap_up`.
     """
 
     def __init__(
@@ -56,18 +57,17 @@ class TeamGuard(BaseGuard):
             )
         super().__init__(policy, tags, log, log_messages, on_stop, raises, prices, on_event)
         self._condition = GuardCondition(self)
-        wire.install()
+        instrument.install()
 
     @property
     def condition(self) -> TerminationCondition:
-        """For `termination_condition=`, alone or joined to AgentChat's own. The team must be attached too."""
+        """For `termination_condition=`, alone or joined to AgentChat's own, of a team that is attached or in a job."""
         return self._condition
 
     def client(self, client: ChatCompletionClient) -> ChatCompletionClient:
-        """`client`, with its calls metered and capped, and those of its tool calls that loop refused."""
+        """For a client that a run could not find or meter by itself, such as an in-process model in a closure."""
         if not isinstance(client, ChatCompletionClient):
             raise TypeError(f"client takes a ChatCompletionClient, not {type(client).__name__}")
-        guards_with_clients.add(self)
         return GuardedClient(client, self._check_call_outside_a_run)
 
     def attach(self, team: BaseGroupChat) -> TeamGuard:
@@ -81,28 +81,48 @@ class TeamGuard(BaseGuard):
         for condition, _ in internals.conditions(team):
             if isinstance(condition, BaseGuard | Policy):
                 raise WiringError(f"termination_condition is {condition!r}; pass guard.condition")
+        instrument.install()
         with self.state.lock:
-            attached = vars(team).get("run_stream")
-            if not isinstance(attached, GuardedRunStream):
-                vars(team)["run_stream"] = GuardedRunStream(self, self._condition, team)
-                self.state.wired.add(team)
-            elif attached.guard is not self:
-                raise WiringError(f"this team has a guard, {attached.guard!r}; detach it, or join the policies with |")
+            if (guard := vars(team).setdefault(ATTACHED, self)) != self:
+                raise WiringError(f"this team has a guard, {guard!r}; detach it, or join the policies with |")
+            self.state.wired.add(team)
         return self
-
-    def job(self) -> Job:
-        """A block in which `Budget`, `Timeout(seconds)` and `stop` cover all the runs of attached teams together."""
-        return Job(self)
 
     def detach(self) -> None:
         """Undo every `attach`."""
         with self.state.lock:
             for team in list(self.state.wired):
-                attached = vars(team).get("run_stream")
-                if isinstance(attached, GuardedRunStream):
-                    del vars(team)["run_stream"]
-                    vars(team).update({"run_stream": attached.own} if attached.own else {})
+                vars(team).pop(ATTACHED, None)
             self.state.wired.clear()
+
+    def job(self) -> Job:
+        """A block in which every chat is a run, and `Budget`, `Timeout(seconds)` and `stop` cover them all together."""
+        return Job(self)
+
+    async def resume(
+        self, checkpoint: Mapping[str, Any], *team: BaseGroupChat, approve: Mapping[str, bool | str] | None = None
+    ) -> TaskResult:
+        """Go on from `outcome.checkpoint()` in a new run, on a team that is built as before. It is attached.
+
+        `approve` answers the pending calls by their ids. The result has the messages of the whole chat.
+        """
+        saved = Checkpoint.read(checkpoint, "agentchat", approve)
+        if len(team) != 1 or not isinstance(team[0], BaseGroupChat):
+            given = ", ".join(type(each).__name__ for each in team) or "nothing"
+            raise TypeError(f"resume takes one AgentChat team after the checkpoint, not {given}")
+        roster = Roster(team[0])
+        step = journal.read(saved.state, partial(internals.as_message, roster.all(BaseGroupChat)))
+        roster.check_fits(step.parts)
+        for name in sorted(set(step.tools) - roster.names(BaseTool)):
+            raise WiringError(f"the checkpoint's team had the tool {name}, which this team lacks; build it as before")
+        self.attach(team[0])
+        token = resuming.set(Resumption(team[0], saved, step))
+        try:
+            return await team[0].run()
+        finally:
+            resuming.reset(token)
+
+    a_resume = resume
 
     @cached_property
     def _has_a_budget(self) -> bool:
@@ -112,7 +132,7 @@ class TeamGuard(BaseGuard):
         around = current_scope()
         if any(leaf.must_decide for leaf in self.policy.leaves()) or (around and around.limits.gates):
             raise WiringError("Approve cannot hold back a tool outside a run; put the agent in an attached team")
-        if self._has_a_budget or (around and around.limits.is_metered):
+        if self._has_a_budget and not (around and any(scope.guard is self for scope in around.chain)):
             raise WiringError(
                 "a budget is in force, and this model call is part of no run that it could be charged to; "
                 "call guard.attach(team) and run the team, or make the call with the client that you wrapped"

@@ -1,18 +1,20 @@
 """The only place that touches AgentChat's private names.
 
-Its public API offers no way to list a team's members, to stop between a selection and a turn, or to undo what a
-failed run leaves in the manager.
+Its public API offers no way to list a team's members, to stop between a selection and a turn, to undo what a failed
+run leaves in the manager, or to note a team's state without writing out every message.
 """
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+import copy
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from autogen_agentchat.base import AndTerminationCondition, TerminationCondition
 from autogen_core import AgentId
 
 from ..core.errors import WiringError
+from .journal import TeamState
 
 STEPS = ("_transition_to_next_speakers", "_orchestrate_step")
 """The manager's methods that choose who speaks next; the second is MagenticOne's."""
@@ -22,6 +24,7 @@ EXECUTE_TOOL_CALL = "_execute_tool_call"
 TEAM_STATE = (
     "_participants",
     "_termination_condition",
+    "_message_factory",
     "_runtime",
     "_embedded_runtime",
     "_initialized",
@@ -30,7 +33,7 @@ TEAM_STATE = (
     "_group_chat_manager_topic_type",
     "_participant_topic_types",
 )
-_MANAGER_STATE = ("_active_speakers", "_current_turn", "_signal_termination", STEPS[0])
+_MANAGER_STATE = ("_active_speakers", "_current_turn", "_message_thread", "_signal_termination", STEPS[0])
 
 
 def participants(team: Any) -> list[Any]:
@@ -41,18 +44,37 @@ def manager_name(team: Any) -> str:
     return str(team._group_chat_manager_name)
 
 
+def graph(team: Any) -> Any:
+    """A GraphFlow's, or None."""
+    return getattr(team, "_graph", None)
+
+
+def condition(team: Any) -> TerminationCondition | None:
+    return team._termination_condition if isinstance(team._termination_condition, TerminationCondition) else None
+
+
 def conditions(team: Any) -> Iterator[tuple[object, bool]]:
     """Each single condition of the team, and whether it stands under an &."""
     waiting = [(team._termination_condition, False)]
-    for condition, under_and in waiting:
-        if parts := getattr(condition, "_conditions", None):
-            waiting += [(part, under_and or isinstance(condition, AndTerminationCondition)) for part in parts]
-        elif condition is not None:
-            yield condition, under_and
+    for each, under_and in waiting:
+        if parts := getattr(each, "_conditions", None):
+            waiting += [(part, under_and or isinstance(each, AndTerminationCondition)) for part in parts]
+        elif each is not None:
+            yield each, under_and
 
 
-async def handlers(team: Any) -> tuple[Any, list[Any]]:
-    """The team's manager, and the container of each participant, as its runtime holds them."""
+def as_message(teams: Iterable[Any], dumped: Any) -> object:
+    """Raises ValueError unless one of the teams has registered the message's type."""
+    kind = dumped.get("type") if isinstance(dumped, dict) else None
+    for team in teams:
+        if isinstance(kind, str) and kind in team._message_factory._message_types:
+            return team._message_factory.create(dumped)
+    raise ValueError("no team knows this type of message")
+
+
+async def handlers(team: Any) -> tuple[Any, dict[str, Any]]:
+    """The team's manager, and each participant's container by its name, as the team's runtime holds them."""
+    require(team, *TEAM_STATE)
     if not team._initialized:
         await team._init(team._runtime)
     manager, *containers = [
@@ -60,13 +82,48 @@ async def handlers(team: Any) -> tuple[Any, list[Any]]:
         for kind in (team._group_chat_manager_topic_type, *team._participant_topic_types)
     ]
     require(manager, *_MANAGER_STATE)
-    return manager, containers
+    return manager, {each.name: container for each, container in zip(team._participants, containers, strict=True)}
+
+
+def thread(manager: Any) -> list[Any]:
+    """The same list from run to run, until `load_state` replaces it."""
+    messages: list[Any] = manager._message_thread
+    return messages
 
 
 def inbox(container: Any) -> list[Any]:
     """The messages that a participant will be given at its next turn."""
     messages: list[Any] = container._message_buffer
     return messages
+
+
+def context_messages(context: Any) -> list[Any]:
+    """All that a model context holds, of which `get_messages` may show only some."""
+    messages: list[Any] = context._messages
+    return messages
+
+
+async def save_team(manager: Any, containers: Mapping[str, Any]) -> TeamState:
+    without_thread = copy.copy(manager)
+    without_thread._message_thread = []
+    own = copy.deepcopy(dict(await without_thread.save_state()))
+    if triggered := getattr(manager, "_triggered_activation_groups", None):  # A graph's `save_state` leaves it out.
+        own["triggered"] = {node: sorted(groups) for node, groups in triggered.items()}
+    context = context_messages(manager._model_context) if hasattr(manager, "_model_context") else []
+    inboxes = {name: list(inbox(container)) for name, container in containers.items()}
+    return TeamState(own, list(thread(manager)), list(context), inboxes)
+
+
+async def load_team(manager: Any, containers: Mapping[str, Any], state: TeamState) -> None:
+    await manager.load_state(copy.deepcopy(state.manager))
+    manager._message_thread = list(state.thread)
+    if hasattr(manager, "_triggered_activation_groups"):
+        triggered = state.manager.get("triggered", {})
+        manager._triggered_activation_groups = {node: set(groups) for node, groups in triggered.items()}
+    if hasattr(manager, "_model_context"):
+        context_messages(manager._model_context)[:] = state.selector_context
+    for name, container in containers.items():
+        inbox(container)[:] = state.inboxes[name]
 
 
 async def let_stop(team: Any, manager: Any, message: Any) -> None:
@@ -81,8 +138,8 @@ async def forget_run(team: Any, manager: Any) -> None:
         manager._reset_execution_state()  # A GraphFlow would wait for that speaker's node.
     manager._active_speakers.clear()
     manager._current_turn = 0
-    if isinstance(team._termination_condition, TerminationCondition):
-        await team._termination_condition.reset()
+    if own := condition(team):
+        await own.reset()
 
 
 def handoffs(agent: Any) -> Mapping[str, Any]:

@@ -78,16 +78,24 @@ async def _called(frame: TeamFrame, send: Callable[..., Chunks], messages: Messa
     """What is done once for a call, however many layers its client has."""
     live, turn, call = frame.live, TeamTurn.in_progress(), ModelCall(frame.live)
     inside = Frame(live=live, payer=frame.payer, outer=frame, call=call)
+    step = frame.step_of_call(messages)
     try:
         if turn:
             turn.before_call(messages)
-            messages = _with_notices(frame, messages)
+            messages = messages if step.reply else _with_notices(frame, messages)
         if live.halted():
             raise Halt
+        if step.reply:
+            if turn:
+                await turn.after_call(step.reply, step.reply.finish_reason in _CUT_ENDINGS)
+            yield step.reply
+            return
         async with aclosing(send(messages, **options)) as chunks:
             while (chunk := await _next_of(chunks, inside, options)) is not None:
-                if isinstance(chunk, CreateResult) and turn:
-                    turn.after_call(chunk, call.cut_short or chunk.finish_reason in _CUT_ENDINGS)
+                if isinstance(chunk, CreateResult):
+                    frame.keep_reply(step, chunk, call.cut_by_us)
+                    if turn:
+                        await turn.after_call(chunk, call.cut_short or chunk.finish_reason in _CUT_ENDINGS)
                 yield chunk
     except Halt:
         if turn:

@@ -1,17 +1,29 @@
-"""Who and what a team is made of, down through nested teams, agents used as tools, and caches."""
+"""What a team or an agent is made of, down through nested teams, tools and caches, and the state of those parts."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+import copy
+from collections.abc import Iterator, Sequence
+from itertools import zip_longest
+from typing import Any, TypeVar
 
+from autogen_agentchat.agents import CodeExecutorAgent
 from autogen_agentchat.base import ChatAgent, Team
 from autogen_agentchat.teams import BaseGroupChat
+from autogen_core.code_executor import CodeExecutor
+from autogen_core.model_context import ChatCompletionContext
 from autogen_core.models import ChatCompletionClient
 from autogen_core.tools import BaseTool, Workbench
 
+from ..core.errors import WiringError
 from . import internals
+from .journal import PartState, Step
 
-_PARTS = (ChatAgent, Team, Workbench, BaseTool, ChatCompletionClient)
+T = TypeVar("T")
+
+_PARTS = (ChatAgent, Team, Workbench, BaseTool, CodeExecutor, ChatCompletionClient, ChatCompletionContext)
+OWN_PARTS = (ChatAgent, ChatCompletionContext)
+"""What an agent's turn changes directly: itself, the agents that it hands its turn to, and their contexts."""
 
 
 def held_by(owner: object) -> Iterator[object]:
@@ -29,35 +41,90 @@ def clients_of(owner: object) -> list[ChatCompletionClient]:
 
 def layers_of(client: ChatCompletionClient) -> list[ChatCompletionClient]:
     """The client, and those that it passes its calls on to."""
-    layers = [client]
-    for layer in layers:
-        layers += [inner for inner in clients_of(layer) if not any(inner is known for known in layers)]
-    return layers
+    return Roster(client, (ChatCompletionClient,)).parts
 
 
-def speakers_of(team: object) -> Iterator[ChatAgent]:
-    """The agents who speak in the team's own chat, those of a participating team included."""
-    for participant in internals.participants(team):
-        if isinstance(participant, BaseGroupChat):
+def speakers_of(host: object) -> Iterator[ChatAgent]:
+    """The agents who speak in a team's own chat, those of a participating team included."""
+    if isinstance(host, BaseGroupChat):
+        for participant in internals.participants(host):
             yield from speakers_of(participant)
-        elif isinstance(participant, ChatAgent):
-            yield participant
+    elif isinstance(host, ChatAgent):
+        yield host
+
+
+def only_runs_code(agent: object) -> bool:
+    """Its reply is the bare output of the code, which would pass for an agent's own words."""
+    return isinstance(agent, CodeExecutorAgent) and not internals.has_model(agent)
 
 
 class Roster:
-    """The parts of a team or an agent, found by looking through what each holds."""
+    """`host` and its parts of these `kinds`, in an order that is the same for a team that is built the same way."""
 
-    def __init__(self, team: BaseGroupChat | ChatAgent) -> None:
-        self.parts: list[object] = [team]
-        self.turn_takers: list[ChatAgent] = []
-        """Not the agents to which an agent of the user's own class hands its turn: they work within that turn."""
-        seen = {id(team)}
+    def __init__(self, host: object, kinds: tuple[type, ...] = _PARTS) -> None:
+        self.host = host
+        self.parts: list[Any] = [host]
+        seen = {id(host)}
         for owner in self.parts:
-            for part in held_by(owner):
-                if isinstance(part, ChatAgent) and not isinstance(owner, ChatAgent):
-                    self.turn_takers.append(part)
-                if isinstance(part, _PARTS) and id(part) not in seen:
+            for part in () if isinstance(owner, ChatCompletionContext) else held_by(owner):
+                if id(part) not in seen and not _kinds(part).isdisjoint(kinds):
                     seen.add(id(part))
                     self.parts.append(part)
-        self.inner_teams = [part for part in self.parts[1:] if isinstance(part, BaseGroupChat)]
-        self.clients = [part for part in self.parts if isinstance(part, ChatCompletionClient)]
+
+    def all(self, kind: type[T] | Any) -> list[T]:
+        return [part for part in self.parts if kind in _kinds(part)]
+
+    def names(self, kind: type) -> set[str]:
+        return {part.name for part in self.parts if kind in _kinds(part)}
+
+    def handoffs(self) -> set[str]:
+        """The names of the tools that hand the turn on."""
+        return {name for part in self.parts for name in internals.handoffs(part)}
+
+    async def save(self, step: Step) -> list[PartState]:
+        """A part that cannot be saved must not fail the run. It is an obstacle to resuming `step`."""
+        states = []
+        for part in self._with_state():
+            states.append(state := PartState(_label(part)))
+            try:
+                if isinstance(part, BaseGroupChat):
+                    state.team = await internals.save_team(*await internals.handlers(part))
+                elif not type(part).save_state.__module__.startswith(("autogen_agentchat.", "autogen_core.")):
+                    state.own = copy.deepcopy(dict(await part.save_state()))
+                elif isinstance(part, ChatCompletionContext):
+                    state.context = list(internals.context_messages(part))
+            except Exception as error:
+                step.obstacle = f"saving the state of {state.label} raised {type(error).__name__}"
+        return states
+
+    def check_fits(self, states: Sequence[PartState]) -> None:
+        labels = (state.label for state in states)
+        for saved, found in zip_longest(labels, map(_label, self._with_state()), fillvalue="nothing"):
+            if saved != found:
+                raise WiringError(f"the checkpoint has {saved} where this team has {found}; build it as before")
+
+    async def load(self, states: Sequence[PartState]) -> None:
+        self.check_fits(states)
+        for part, state in zip(self._with_state(), states, strict=True):
+            if state.team is not None:
+                await internals.load_team(*await internals.handlers(part), state.team)
+            elif state.own is not None:
+                await part.load_state(copy.deepcopy(state.own))
+            elif state.context is not None:
+                internals.context_messages(part)[:] = state.context
+
+    def _with_state(self) -> list[Any]:
+        return [part for part in self.parts if not _kinds(part).isdisjoint((Team, *OWN_PARTS))]
+
+
+def _kinds(part: object) -> set[type]:
+    """For every turn, and many times faster than `isinstance` is with abstract classes and protocols."""
+    return set(type(part).__mro__)
+
+
+def _label(part: Any) -> str:
+    label = f"{type(part).__name__} {part.name}" if isinstance(part, ChatAgent) else type(part).__name__
+    if isinstance(part, BaseGroupChat) and (graph := internals.graph(part)):
+        edges = sorted(f"{node.name} -> {edge.target}" for node in graph.nodes.values() for edge in node.edges)
+        return f"{label} ({', '.join(edges)})"
+    return label

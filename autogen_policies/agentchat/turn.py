@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import AsyncGenerator, Awaitable, Callable, Iterator, Sequence
-from contextlib import ExitStack, aclosing
+import asyncio
+import json
+from collections.abc import AsyncGenerator, Iterator, Sequence
+from contextlib import aclosing, nullcontext, suppress
 from typing import Any
 
-from autogen_agentchat.agents import AssistantAgent, CodeExecutorAgent, UserProxyAgent
+from autogen_agentchat.agents import AssistantAgent, UserProxyAgent
 from autogen_agentchat.base import ChatAgent, Response
 from autogen_agentchat.messages import (
     BaseChatMessage,
@@ -18,7 +20,7 @@ from autogen_agentchat.messages import (
     ToolCallSummaryMessage,
 )
 from autogen_core import CancellationToken, FunctionCall
-from autogen_core.code_executor import CodeBlock, CodeResult
+from autogen_core.code_executor import CodeResult
 from autogen_core.models import (
     AssistantMessage,
     CreateResult,
@@ -30,146 +32,137 @@ from autogen_core.tools import BaseTool
 
 from ..core.errors import WiringError
 from ..core.message import CODE, Call
-from ..runtime.approvals import by
 from ..runtime.deadline import Deadline, waits_for_tools
-from ..runtime.feed import ChatFeed
-from ..runtime.scope import Halt
-from . import internals
-from .frame import TeamFrame
-from .recorder import Said, TurnRecorder
-from .relay import relay
-from .roster import Roster, held_by
+from ..runtime.frame import Entered
+from ..runtime.scope import POLL_SECONDS, Halt
+from .frame import Said, TeamFrame, TurnRecorder
+from .journal import ModelStep, ToolStep, TurnStep, key_of
+from .roster import OWN_PARTS, Roster, only_runs_code
 
-Stream = AsyncGenerator[Said | Response, None]
+Stream = AsyncGenerator[Any, None]
 
 
 class NoReply(Halt):
     """The agent took in its messages, and was stopped before it had anything to say."""
 
 
-def on_messages_stream(
-    original: Callable[..., Stream], agent: ChatAgent, messages: Any, cancellation_token: CancellationToken
-) -> Stream:
-    frame = TeamFrame.current()
-    if frame is None or (isinstance(frame, TeamTurn) and frame.agent is agent):
-        return original(messages, cancellation_token)
-    turn = TeamTurn(frame, agent)
-    cancellation_token.add_callback(turn.token.cancel)
-    return turn.take(original(messages, turn.token))
-
-
-async def execute_code(
-    original: Callable[..., Awaitable[CodeResult]], agent: Any, code_blocks: list[CodeBlock], *args: Any, **kwargs: Any
-) -> CodeResult:
-    if (turn := TeamTurn.in_progress()) is None:
-        return await original(code_blocks, *args, **kwargs)
-    calls = [Call(CODE, block.code, is_code=True) for block in code_blocks]
-    refusals = await (turn.before_code(calls) if turn.agent is agent else turn.take_answers(agent.name, calls))
-    allowed = [block for block, refusal in zip(code_blocks, refusals, strict=True) if refusal is None]
-    result = await original(allowed, *args, **kwargs) if allowed or not code_blocks else CodeResult(1, "")
-    result.output = "\n".join(filter(None, [result.output, *refusals]))
-    if turn.agent is agent:
-        turn.after_code(result)
-    return result
-
-
 class TeamTurn(TeamFrame):
     """The frame of one `on_messages_stream`, which it relays."""
 
-    def __init__(self, outer: TeamFrame, agent: ChatAgent) -> None:
+    step: TurnStep
+
+    def __init__(self, outer: TeamFrame, agent: ChatAgent, step: TurnStep) -> None:
         super().__init__(
-            live=outer.live, payer=agent.name, outer=outer, running=outer.running, feed=outer.feed_inside()
+            live=outer.live, payer=agent.name, outer=outer, running=outer.running, feed=outer.feed_inside(), step=step
         )
         self.agent = agent
         self.token = CancellationToken()
         """The turn's own, for its tools. Cancelling the team's would spoil its next run."""
-        self._recorder = TurnRecorder(self.feed, agent.name)
-        self._recorder_of_tools = TurnRecorder(self.feed_inside(), agent.name)
-        # Only an AssistantAgent is known to announce each call before it runs it.
-        self._announces_calls = isinstance(agent, AssistantAgent)
-        self._tools: Deadline | None = None
+        self.announces_calls = isinstance(agent, AssistantAgent)
+        """Only an AssistantAgent is known to announce each call before it runs it."""
+        self.tools: Deadline | None = None
+        """Set while tools or code are running."""
+        self._own = Roster(agent, OWN_PARTS)
+        self._recorder = TurnRecorder(self.feed, agent.name, step, self._own.handoffs())
+        self._recorder_of_tools = TurnRecorder(self.feed_inside(), agent.name, TurnStep())
         self._said: list[Said] = []
-        self._results: list[FunctionExecutionResult] = []
-        self._calls: list[FunctionCall] = []
-        self._was_cut = self._has_called_a_model = self._replies_with_output = False
-        self._has_replied = self._is_over = False
+        self._summary: ToolCallSummaryMessage | None = None
+        self._calls_before = self.live.meter.total().calls
+        self._was_cut = self._has_called_a_client = self._replies_with_output = self._is_over = False
 
     @staticmethod
     def in_progress() -> TeamTurn | None:
+        """The turn that the caller works in, or runs a tool for."""
         frame = TeamFrame.current()
-        return frame if isinstance(frame, TeamTurn) else None
-
-    def feed_inside(self) -> ChatFeed:
-        """What is begun within a turn is a nested chat."""
-        return ChatFeed(self.live, (), self.feed.runs_code)
+        for each in frame.outwards(TeamFrame) if frame else ():
+            if not isinstance(each.step, ToolStep):
+                return each if isinstance(each, TeamTurn) else None
+        return None
 
     async def take(self, stream: Stream) -> Stream:
-        live, has_begun = self.live, False
+        """The items of the agent's `stream`, of which the last is its `Response`."""
+        live, step, response, has_begun = self.live, self.step, None, False
+        if step.is_whole:
+            for item in self._as_before():
+                yield item
+            return
         try:
-            self.feed.before_turn(self.agent.name)
+            step.is_cut = False
+            if not step.was_announced:
+                step.was_announced = live.verdict is None
+                self.feed.before_turn(self.agent.name)
             if live.halted():
                 raise Halt
             has_begun = True
-            with ExitStack() as stack:
-                if isinstance(self.agent, UserProxyAgent):
-                    stack.enter_context(live.stopwatch.paused())
-                async with aclosing(relay(stream, self, self._check)) as items:
+            with live.stopwatch.paused() if isinstance(self.agent, UserProxyAgent) else nullcontext():
+                async with aclosing(self._relay(stream)) as items:
                     async for item in items:
                         self._hear(item)
+                        if isinstance(item, Response):
+                            response = item
+                            continue
                         yield item
-                        self._has_replied |= isinstance(item, Response)
-                        if self._announces_calls and self._recorder.waiting and not self._tools:
+                        if self.announces_calls and self._recorder.waiting and not self.tools:
                             await self._ask_about(self._recorder.waiting)
-                            self._start_tools()
+                            self.start_tools()
         except BaseException as error:
-            self.token.cancel()
-            answer = self.feed.refusal if not live.halted() else None
-            await self._answer_in_contexts(answer := answer or live.why_no_result(self._tools is not None))
+            answer = await self._break_off(has_replied=response is not None)
             # A failure of ours is raised when the run is over, as itself: AgentChat would flatten it to text.
             if not (isinstance(error, Halt) or live.keeps(error)):
                 raise
-            if not self._has_replied:
-                for item in self._last_words(answer, has_begun):
-                    yield item
+            if response is None:
+                *events, response = self._last_words(answer, has_begun)
+                for event in events:
+                    yield event
+        if isinstance(response, Response):
+            self._finish(response)
+            yield response
+
+    def step_of_call(self, messages: Sequence[LLMMessage]) -> ModelStep:
+        # An AssistantAgent's calls come in a fixed order, and its memory may word a request anew.
+        return super().step_of_call(() if self.announces_calls else messages)
 
     def before_call(self, messages: Sequence[LLMMessage]) -> None:
-        self._has_called_a_model = True
+        self._has_called_a_client = True
         if self._is_running_tools:
             self._recorder_of_tools.overhear_request(messages)
-        elif not self._announces_calls:
+        elif not self.announces_calls:
             self._recorder.overhear_request(messages)
             if not self._recorder.waiting:
                 self._end_tools()
 
-    def after_call(self, result: CreateResult, cut_short: bool) -> None:
+    async def after_call(self, result: CreateResult, cut_short: bool) -> None:
         if self._is_running_tools:
             self._recorder_of_tools.overhear_reply(result, cut_short)
             return
         self._was_cut = cut_short
-        if not self._announces_calls and not isinstance(result.content, str):
+        if not self.announces_calls and not isinstance(result.content, str):
             self._end_tools()
             self._recorder.overhear_reply(result, cut_short)
             self._check_can_refuse(result.content)
-            self._start_tools()
+            await self.feed.approvals.a_halt_if_paused()
+            self.start_tools()
+            if not self._own.all(AssistantAgent):
+                self.runs_a_tool_itself()
 
-    async def before_code(self, blocks: list[Call]) -> list[str | None]:
-        """For each block, the text that refuses it, if any."""
+    def runs_a_tool_itself(self) -> None:
+        self.step.obstacle = f"{self.agent.name} was stopped in a turn in which its own code ran a tool"
+
+    def before_code(self) -> str:
+        """Who wrote the code that this turn's agent is about to run. Raises `Halt` if it must not."""
         self._recorder.permit_calls()
         last = self.live.last
-        author = last.speaker if last and last.calls and self.feed.owners else self.agent.name
-        refusals = await self.take_answers(author, blocks)
-        self._start_tools()
-        return refusals
-
-    async def take_answers(self, author: str, calls: list[Call]) -> list[str | None]:
-        return [await self.feed.approvals.a_take(call) for call in by(author, calls)]
+        return last.speaker if last and last.calls and self.feed.owners else self.agent.name
 
     def after_code(self, result: CodeResult) -> None:
         self._end_tools()
-        if isinstance(self.agent, CodeExecutorAgent) and not internals.has_model(self.agent):
-            # Its reply will be the bare output, which would pass for an agent's own words.
+        if only_runs_code(self.agent):
             self._recorder.note(CodeExecutionEvent(retry_attempt=0, result=result, source=self.agent.name))
             self._replies_with_output = True
+
+    def start_tools(self) -> None:
+        self._recorder.permit_calls()
+        self.tools = Deadline(self.live, "tool")
 
     def interruption(self) -> BaseException:
         """What to raise from work within this turn that may not go on."""
@@ -181,7 +174,57 @@ class TeamTurn(TeamFrame):
 
     @property
     def _is_running_tools(self) -> bool:
-        return self._tools is not None and self._announces_calls
+        return self.tools is not None and self.announces_calls
+
+    async def _relay(self, stream: Stream) -> Stream:
+        """The items of `stream`, which is paused while each is dealt with, and abandoned when the run says so.
+
+        One task runs the whole stream, because tracing spans and cancel scopes stay open across its yields.
+        """
+        loop, wanted = asyncio.get_running_loop(), asyncio.Event()
+        slot: asyncio.Future[Any] = loop.create_future()
+
+        async def pump() -> None:
+            if self.step.before is None:
+                self.step.before = await self._own.save(self.step)
+            else:
+                await self._own.load(self.step.before)
+            with Entered(self):
+                async with aclosing(stream):
+                    async for item in stream:
+                        wanted.clear()
+                        slot.set_result(item)
+                        await wanted.wait()
+
+        task = asyncio.create_task(pump())
+        try:
+            while True:
+                await asyncio.wait([task, slot], timeout=POLL_SECONDS, return_when=asyncio.FIRST_COMPLETED)
+                if slot.done():
+                    yield slot.result()
+                    slot = loop.create_future()
+                elif task.done():
+                    task.result()
+                    return
+                self._check()
+                wanted.set()
+        finally:
+            task.cancel()
+            task.add_done_callback(lambda _: task.cancelled() or task.exception())  # Lest asyncio log it as unseen.
+            if not task.done():
+                await asyncio.wait([task], timeout=POLL_SECONDS)
+
+    def _check(self) -> None:
+        live = self.live
+        if self._is_over:
+            raise Halt
+        if self.tools and waits_for_tools(live) and not live.was_cancelled:
+            return
+        try:
+            self.tools.check() if self.tools else live.check()
+        except Halt:
+            live.abandon_work()  # A tool may have a team of its own at work.
+            raise
 
     def _hear(self, item: Said | Response) -> None:
         if isinstance(item, Response):
@@ -193,12 +236,13 @@ class TeamTurn(TeamFrame):
             if self._recorder.is_news(item):
                 if isinstance(item, ToolCallExecutionEvent):
                     self._end_tools()
-                    self._calls, self._results = self._recorder.waiting, item.content
+                    self._sum_up(item.content)
                 self._note(item)
 
     def _note(self, said: Said) -> None:
         live, usage = self.live, said.models_usage
-        if usage and usage.completion_tokens and not self._has_called_a_model and live.limits.is_metered:
+        is_unseen = not self._has_called_a_client and live.meter.total().calls == self._calls_before
+        if usage and usage.completion_tokens and is_unseen and live.limits.is_metered:
             with live.keeping_errors():
                 raise WiringError(
                     f"{self.agent.name} called a model that the budget cannot see; wrap its client in guard.client(...)"
@@ -207,70 +251,93 @@ class TeamTurn(TeamFrame):
 
     async def _ask_about(self, batch: list[FunctionCall]) -> None:
         self._recorder.permit_calls()
-        await self.feed.approvals.a_ask_about(by(self.agent.name, (Call(c.name, c.arguments, c.id) for c in batch)))
+        if not self.feed.approvals:
+            return
+        saved = (step for step in self.step.saved if isinstance(step, ToolStep))
+        begun = {step.key for step in saved if step.has_begun or step.output is not None}
+        calls = [Call(call.name, call.arguments, call.id, speaker=self.agent.name) for call in batch]
+        if calls := [call for call in calls if key_of(call.name, call.id, call.arguments) not in begun]:
+            await self.feed.approvals.a_ask_about([*calls, *self._code_in(calls)])
+
+    def _code_in(self, calls: list[Call]) -> Iterator[Call]:
+        """The code that calls of AgentChat's own code tool will run. Any other route is met at the executor."""
+        tools: list[BaseTool[Any, Any]] = Roster(self.agent).all(BaseTool)
+        names = {tool.name for tool in tools if type(tool).__name__ == "PythonCodeExecutionTool"}
+        for call in (call for call in calls if call.name in names):
+            with suppress(ValueError, LookupError, TypeError):
+                if isinstance(code := json.loads(call.arguments)["code"], str):
+                    yield Call(CODE, code, call.id, is_code=True, speaker=call.speaker)
 
     def _check_can_refuse(self, batch: list[FunctionCall]) -> None:
         """An agent of the user's own class may run a call with a plain function, where the guard cannot step in."""
         for name in (call.name for call in batch if self.feed.approvals.covers(Call(call.name, call.arguments))):
-            if not any(isinstance(part, BaseTool) and part.name == name for part in Roster(self.agent).parts):
+            if name not in Roster(self.agent).names(BaseTool):
                 with self.live.keeping_errors():
                     raise WiringError(
                         f"{self.agent.name} could run {name} unasked; make it a FunctionTool that it holds"
                     )
 
-    def _start_tools(self) -> None:
-        self._recorder.permit_calls()
-        self._tools = Deadline(self.live, "tool")
-
     def _end_tools(self) -> None:
-        if self._tools:
-            self._tools.overran()
-        self._tools = None
+        if self.tools:
+            self.tools.overran()
+        self.tools = None
 
-    def _check(self) -> None:
+    def _sum_up(self, results: list[FunctionExecutionResult]) -> None:
+        text, calls = "\n".join(result.content for result in results), self._recorder.waiting
+        self._summary = ToolCallSummaryMessage(content=text, source=self.agent.name, tool_calls=calls, results=results)
+
+    async def _break_off(self, has_replied: bool) -> str:
+        """Give the text that answers the open calls. A call with no result would get a 400 in the agent's next turn."""
         live = self.live
-        if self._is_over:
-            raise Halt
-        if self._tools and waits_for_tools(live) and not live.was_cancelled:
-            return
-        try:
-            self._tools.check() if self._tools else live.check()
-        except Halt:
-            live.abandon_work()  # A tool may have a team of its own at work.
-            raise
+        self.token.cancel()
+        if live.halted() and not has_replied:
+            self.cut_off()
+        answer = (None if live.halted() else self.feed.refusal) or live.why_no_result(self.tools is not None)
+        agents: list[AssistantAgent] = [] if live.guard.state.only_watches else self._own.all(AssistantAgent)
+        for agent in agents:
+            for last in (await agent.model_context.get_messages())[-1:]:
+                if isinstance(last, AssistantMessage) and not isinstance(last.content, str):
+                    results = FunctionExecutionResultMessage(content=_answered(last.content, answer))
+                    await agent.model_context.add_message(results)
+        return answer
 
-    async def _answer_in_contexts(self, answer: str) -> None:
-        """A call with no result would get a 400 in the agent's next turn."""
-        for agent in (self.agent, *held_by(self.agent)):
-            if isinstance(agent, AssistantAgent):
-                for last in (await agent.model_context.get_messages())[-1:]:
-                    if isinstance(last, AssistantMessage) and not isinstance(last.content, str):
-                        results = FunctionExecutionResultMessage(content=_answered(last.content, answer))
-                        await agent.model_context.add_message(results)
-
-    def _last_words(self, answer: str, has_begun: bool) -> Iterator[Said | Response]:
+    def _last_words(self, answer: str, has_begun: bool) -> Iterator[Any]:
         """End a turn that was cut off as AgentChat ends one that has only run tools."""
         name = self.agent.name
         if calls := self._recorder.waiting:
-            self._calls, self._results = calls, _answered(calls, answer)
-            events: list[Said] = [ToolCallExecutionEvent(content=self._results, source=name)]
+            self._sum_up(results := _answered(calls, answer))
+            events: list[Said] = [ToolCallExecutionEvent(content=results, source=name)]
             self._recorder.note(events[0])
             if not any(isinstance(said, ToolCallRequestEvent) and said.content == calls for said in self._said):
                 events.insert(0, ToolCallRequestEvent(content=calls, source=name))
             self._said += events
             yield from events
-        if self._results:
-            text = "\n".join(result.content for result in self._results)
-            reply: BaseChatMessage = ToolCallSummaryMessage(
-                content=text, source=name, tool_calls=self._calls, results=self._results
-            )
-        elif self._tools or not self.live.halted():  # Code that was interrupted, or refused by a nudge.
+        if self._summary:
+            reply: BaseChatMessage = self._summary
+        elif self.tools or not self.live.halted():  # Code that was interrupted, or refused by a nudge.
             self._recorder.note(reply := TextMessage(content=answer, source=name))
-        elif isinstance(self.outer, TeamTurn):
-            raise self.outer.interruption()
+        elif around := TeamTurn.in_progress():
+            raise around.interruption()
         else:
             raise NoReply if has_begun else Halt
         yield Response(chat_message=reply, inner_messages=self._said)
+
+    def _finish(self, response: Response) -> None:
+        step = self.step
+        step.said, step.inner_messages = [*self._said, response.chat_message], list(response.inner_messages or ())
+        if not step.is_cut:
+            step.is_whole, step.before, step.obstacle = True, None, ""
+            step.forget_steps()
+            if isinstance(self.outer, TeamFrame):
+                self.outer.step.steps.sort(key=lambda each: each is step)
+
+    def _as_before(self) -> Iterator[Said | Response]:
+        """A turn that an earlier run finished. The agent's state has it already."""
+        for heard in self.step.heard:
+            self._recorder.pass_on(heard)
+        *events, reply = self.step.said
+        yield from events
+        yield Response(chat_message=reply, inner_messages=self.step.inner_messages)
 
 
 def _answered(calls: Sequence[FunctionCall], answer: str) -> list[FunctionExecutionResult]:

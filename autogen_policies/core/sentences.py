@@ -143,6 +143,7 @@ _SENTENCES: dict[str, str | Callable[[Details], str]] = {
     "own_selector": "speaker selection chose no one",
     "own_condition": "the team stopped by itself",
     "replied": "the reply that was asked for was given",
+    "no_edge": "no edge of the graph matched its first message",
     "no_reply": "no further reply was given",
     "direct_call": "a model call outside any chat returned",
     "end_of_messages": "no policy fired",

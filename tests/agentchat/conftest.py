@@ -3,6 +3,18 @@ import logging
 import pytest
 
 
+class NeedsAgentChat(pytest.Module):
+    def collect(self):
+        for name in ("autogen_agentchat", "autogen_ext.models.openai"):
+            pytest.importorskip(name, reason="needs the agentchat extra")
+        return super().collect()
+
+
+def pytest_pycollect_makemodule(module_path, parent):
+    """Without the extra, each module of this folder is skipped before it is imported."""
+    return NeedsAgentChat.from_parent(parent, path=module_path)
+
+
 @pytest.fixture
 def crew(model):
     from tests.agentchat.crew import Crew
@@ -29,3 +41,11 @@ def _no_errors_logged(request, caplog):
 @pytest.fixture
 def failing():
     """Marks a test in which a run fails, which AgentChat logs."""
+
+
+@pytest.fixture
+def clock(monkeypatch):
+    from tests.agentchat.crew import Clock
+
+    monkeypatch.setattr("autogen_policies.core.judge.time", clock := Clock())
+    return clock

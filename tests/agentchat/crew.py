@@ -1,21 +1,17 @@
-"""Builds real AgentChat teams on a scripted model, and runs them. Importing this skips where AgentChat is missing."""
+"""Builds real AgentChat teams on a scripted model, and runs them."""
 
 import asyncio
 import gc
-
-import pytest
-
-pytest.importorskip("autogen_agentchat", reason="needs the agentchat extra")
-pytest.importorskip("autogen_ext.models.openai", reason="needs the agentchat extra")
 
 from autogen_agentchat.agents import AssistantAgent
 from autogen_agentchat.teams import RoundRobinGroupChat
 from autogen_ext.models.openai import OpenAIChatCompletionClient
 
-from autogen_policies.testing import tool_call
+from autogen_policies.testing import Reply, tool_call
 from tests.rig import Rig, numbered
 
 SEARCH = tool_call("search", query="AI safety")
+HUNG = Reply("Too late.", delay_seconds=120)
 
 
 class Crew:
@@ -78,3 +74,22 @@ def speakers(result):
 async def until(condition):
     while not condition():
         await asyncio.sleep(0.005)
+
+
+class Clock:
+    """The run's time, which passes only when something hangs, so that a slow machine changes nothing."""
+
+    now = 0
+
+    def monotonic(self):
+        return self.now
+
+    def pass_an_hour(self):
+        self.now += 3600
+
+    def hang_once(self, request):
+        """A script."""
+        if self.now:
+            return "Hm."
+        self.pass_an_hour()
+        return HUNG

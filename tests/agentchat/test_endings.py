@@ -5,9 +5,6 @@ import threading
 
 import openai
 import pytest
-
-from tests.agentchat.crew import SEARCH, speakers, until  # isort: split
-
 from autogen_agentchat.agents import SocietyOfMindAgent, UserProxyAgent
 from autogen_agentchat.conditions import MaxMessageTermination
 from autogen_agentchat.teams import RoundRobinGroupChat, SelectorGroupChat
@@ -15,35 +12,9 @@ from autogen_core import CancellationToken
 
 from autogen_policies import Budget, Keyword, MaxTurns, StopWhen, Timeout, ToolDone
 from autogen_policies.agentchat import TeamGuard
-from autogen_policies.testing import Fault, Reply
+from autogen_policies.testing import Fault
+from tests.agentchat.crew import HUNG, SEARCH, speakers, until
 from tests.rig import ending
-
-HUNG = Reply("Too late.", delay_seconds=120)
-
-
-class Clock:
-    """The run's time, which passes only when something hangs, so that a slow machine changes nothing."""
-
-    now = 0
-
-    def monotonic(self):
-        return self.now
-
-    def pass_an_hour(self):
-        self.now += 3600
-
-    def hang_once(self, request):
-        """A script."""
-        if self.now:
-            return "Hm."
-        self.pass_an_hour()
-        return HUNG
-
-
-@pytest.fixture
-def clock(monkeypatch):
-    monkeypatch.setattr("autogen_policies.core.judge.time", clock := Clock())
-    return clock
 
 
 def assert_runs_again(crew, guard, team):

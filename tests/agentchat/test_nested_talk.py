@@ -1,9 +1,6 @@
 """The talk and the turns of a team that runs inside a tool."""
 
 import pytest
-
-pytest.importorskip("autogen_agentchat", reason="needs the agentchat extra")
-
 from autogen_agentchat.teams import RoundRobinGroupChat
 from autogen_agentchat.tools import AgentTool, TeamTool
 

@@ -4,9 +4,6 @@ import asyncio
 import json
 
 import pytest
-
-from tests.agentchat.crew import AssistantAgent  # isort: split
-
 from autogen_agentchat.agents import BaseChatAgent, CodeExecutorAgent
 from autogen_agentchat.base import Response
 from autogen_agentchat.messages import TextMessage, ToolCallExecutionEvent
@@ -19,6 +16,7 @@ from autogen_ext.code_executors.local import LocalCommandLineCodeExecutor
 from autogen_policies import Approve, Budget, Keyword, Loop, MaxTurns, ToolDone, WiringError
 from autogen_policies.agentchat import TeamGuard
 from autogen_policies.testing import Reply, ToolCall, tool_call
+from tests.agentchat.crew import AssistantAgent
 
 REFUND = tool_call("refund", amount=5)
 DONE = "That is all. TERMINATE"
@@ -239,28 +237,6 @@ def test_a_job_refuses_a_handoff_of_another_guards_team_that_it_could_not_hold_b
     team = crew.team(own, [crew.agent(own, "clerk", "Hi.", handoffs=["user"])])
     with TeamGuard(Approve("transfer_to_user", ask=print)).job(), pytest.raises(WiringError, match="hands off"):
         crew.run(team)
-
-
-@pytest.mark.parametrize("policy", [Budget(calls=1), Approve("refund")], ids=repr)
-def test_a_job_refuses_a_lone_agent_of_another_guard(crew, policy):
-    agent = crew.agent(TeamGuard(MaxTurns(2)), "clerk", "Hi.")
-    with TeamGuard(policy).job(), pytest.raises(WiringError, match=r"outside a run|part of no run"):
-        crew.wait(agent.run(task="Go."))
-    assert crew.model.bill.calls == 0
-
-
-def test_a_jobs_budget_raises_for_a_hidden_client_in_another_guards_team(crew):
-    client = crew.client(None, "own", "Hi.")
-
-    class Secretive(OwnAgent):
-        async def on_messages(self, messages, cancellation_token):
-            reply = await client.create([UserMessage(content="Go.", source="user")])
-            return Response(chat_message=TextMessage(content=reply.content, source="own", models_usage=reply.usage))
-
-    team = crew.team(TeamGuard(MaxTurns(8)), [Secretive(None, None)])
-    with TeamGuard(Budget(calls=3)).job(), pytest.raises(WiringError, match="budget cannot see"):
-        crew.run(team)
-    assert crew.model.bill.calls == 1
 
 
 def test_agents_that_work_at_once_each_get_their_own_answers(crew):

@@ -1,16 +1,17 @@
 """`Settled()`, `Finished()` and the answer, in live teams."""
 
 import pytest
+from autogen_agentchat import conditions, teams
+from autogen_agentchat.agents import CodeExecutorAgent, UserProxyAgent
 
-from autogen_policies import Finished, Keyword, Loop, Settled, WiringError
-from autogen_policies.testing import tool_call
+from autogen_policies import Finished, Handoff, Keyword, Loop, MaxTurns, Settled, WiringError, replay
+from autogen_policies.agentchat import TeamGuard
+from autogen_policies.records.importers import read_chats
+from autogen_policies.testing import Reply, ToolCall, tool_call
 from tests.agentchat.crew import SEARCH
+from tests.agentchat.scenes import Executor, Stage, code
 from tests.loops.helpers import NAMES
 from tests.rig import counting_search, ending
-
-conditions = pytest.importorskip("autogen_agentchat.conditions")
-teams = pytest.importorskip("autogen_agentchat.teams")
-TeamGuard = pytest.importorskip("autogen_policies.agentchat").TeamGuard
 
 MOTTO = "Fresh bread, every day."
 
@@ -70,3 +71,72 @@ def test_a_swarm_is_a_loop_only_if_its_rounds_bring_no_work(crew, works):
     botanist = crew.agent(guard, "botanist", [reply for turn in work for reply in turn], handoffs=["lead"])
     crew.run(crew.team(guard, [lead, botanist], teams.Swarm))
     assert ending(guard.outcome)[:2] == (("success", "keyword") if works else ("fuse", "tool_loop"))
+
+
+@pytest.mark.parametrize(
+    ("first", "review", "expected"),
+    [
+        ("Route this to sales.", "", ("ended", "no_edge")),
+        (f"{MOTTO} DRAFT", "Approved.", ("success", "finished")),
+    ],
+)
+def test_a_graph_that_finds_no_edge_after_its_first_order_is_no_success(crew, first, review, expected):
+    guard = TeamGuard(Finished())
+    writer, critic, editor = (
+        crew.agent(None, name, text) for name, text in [("writer", first), ("critic", review), ("editor", "Edited.")]
+    )
+    graph = teams.DiGraphBuilder().add_node(writer).add_node(critic).add_node(editor)
+    graph.add_edge(writer, critic, condition="DRAFT").add_edge(critic, editor, condition="REVISE")
+    crew.run(crew.team(guard, graph.get_participants(), teams.GraphFlow, graph=graph.build()))
+    assert ending(guard.outcome)[:2] == expected
+
+
+@pytest.mark.parametrize("task", [None, "Please review it."])
+@pytest.mark.parametrize("policy", [Keyword("APPROVE"), Keyword("APPROVE").answer_from("writer")], ids=repr)
+def test_the_approval_of_a_saved_draft_has_that_draft_as_its_answer(crew, policy, task):
+    crew.run(first := crew.writer_and_critic(TeamGuard(MaxTurns(1)), writer=MOTTO))
+    guard = TeamGuard(policy | MaxTurns(1))
+    team = crew.writer_and_critic(guard, "Short and warm. APPROVE")
+    crew.wait(team.load_state(crew.wait(first.save_state())))
+    crew.run(team, task)
+    assert (guard.outcome.answer, guard.outcome.usage.calls) == (MOTTO, 1)
+
+
+@pytest.mark.filterwarnings("ignore:No approval function")
+def test_the_output_of_code_in_a_saved_history_is_a_result(crew):
+    def team(guard):
+        coder = crew.agent(None, "coder", code("print(6 * 7)"))
+        return crew.team(guard, [coder, CodeExecutorAgent("runner", Executor(Stage(crew).run))])
+
+    crew.run(first := team(before := TeamGuard(MaxTurns(2))))
+    crew.wait((second := team(guard := TeamGuard(MaxTurns(1)))).load_state(crew.wait(first.save_state())))
+    crew.run(second, None)
+    assert list(guard.outcome.messages)[: len(before.outcome.messages)] == list(before.outcome.messages)
+
+
+def test_a_new_task_does_not_get_the_answer_of_the_one_before(crew):
+    guard = TeamGuard(Keyword())
+    team = crew.team(guard, [crew.agent(None, "writer", [f"{MOTTO} TERMINATE", "TERMINATE"])])
+    crew.run(team)
+    crew.run(team, "Now one for a butcher.")
+    assert ending(guard.outcome) == ("ended", "no_answer", 1)
+
+
+@pytest.mark.parametrize("work", [MOTTO, None])
+def test_the_work_beside_a_handoff_is_the_answer_and_the_notice_never(either_crew, tmp_path, work):
+    crew, guard = either_crew, TeamGuard(Keyword() | Handoff("user"))
+    planner = crew.agent(None, "planner", [tool_call("transfer_to_writer"), "TERMINATE"], handoffs=["writer"])
+    writer = crew.agent(None, "writer", Reply(work, (ToolCall("transfer_to_planner"),)), handoffs=["planner", "user"])
+    (tmp_path / "result.json").write_text(crew.run(crew.team(guard, [planner, writer], teams.Swarm)).model_dump_json())
+
+    (chat,) = read_chats(tmp_path / "result.json").chats
+    for outcome in (guard.outcome, replay(chat.messages, Keyword())):
+        assert outcome.answer == MOTTO if work else outcome.reason.code == "no_answer"
+        assert "Transferred" not in outcome.partial
+
+
+def test_what_a_person_types_is_not_the_answer(crew):
+    guard = TeamGuard(Finished(max_round=True))
+    person = UserProxyAgent("person", input_func=lambda prompt: "We open at six and close at noon on most weekdays.")
+    crew.run(crew.team(guard, [crew.agent(None, "writer", MOTTO), person], max_turns=2))
+    assert guard.outcome.answer == MOTTO

@@ -3,9 +3,6 @@ import itertools
 import json
 
 import pytest
-
-from tests.agentchat.crew import speakers  # isort: split
-
 from autogen_agentchat.agents import SocietyOfMindAgent, UserProxyAgent
 from autogen_agentchat.base import TaskResult
 from autogen_agentchat.conditions import MaxMessageTermination, TextMentionTermination
@@ -30,6 +27,7 @@ from autogen_policies import (
 from autogen_policies.agentchat import TeamGuard
 from autogen_policies.records.importers import read_chats
 from autogen_policies.testing import Reply, tool_call
+from tests.agentchat.crew import speakers
 from tests.rig import ending, numbered
 
 # autogen-ext dumps openai's parsed replies, at which pydantic warns.
@@ -74,12 +72,12 @@ def test_our_reason_is_the_stop_reason_and_each_run_starts_afresh(crew):
     assert [outcome.usage.calls for outcome in seen] == [2, 2, 2]
 
 
-def test_a_run_with_no_task_takes_its_first_message_for_a_reply(crew):
+def test_a_run_with_no_task_goes_on_from_the_earlier_messages_and_counts_afresh(crew):
     guard = TeamGuard(Keyword("APPROVE") | MaxTurns(1))
     team = crew.writer_and_critic(guard, "Short and warm. APPROVE")
     crew.run(team)
     crew.run(team, None)
-    assert ending(guard.outcome) == ("success", "keyword", 0)
+    assert (*ending(guard.outcome), guard.outcome.answer) == ("success", "keyword", 2, "Draft 1.")
 
 
 def test_no_message_of_the_task_is_a_success(crew):

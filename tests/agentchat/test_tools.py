@@ -1,7 +1,4 @@
 import pytest
-
-from tests.agentchat.crew import SEARCH  # isort: split
-
 from autogen_agentchat.agents import BaseChatAgent, CodeExecutorAgent
 from autogen_agentchat.base import Response
 from autogen_agentchat.messages import TextMessage
@@ -14,6 +11,7 @@ from autogen_core.tools import FunctionTool
 from autogen_policies import Budget, Keyword, Loop, MaxToolCalls, MaxTurns, ToolDone, ToolFailed, ToolLoop
 from autogen_policies.agentchat import TeamGuard
 from autogen_policies.testing import Reply, ToolCall, tool_call
+from tests.agentchat.crew import SEARCH
 from tests.rig import counting_search, ending
 
 

@@ -3,24 +3,21 @@ import subprocess
 import sys
 
 import pytest
-from click.testing import CliRunner
-
-from tests.agentchat.crew import SEARCH  # isort: split
-
-from autogen_agentchat.agents import BaseChatAgent, SocietyOfMindAgent, UserProxyAgent
+from autogen_agentchat.agents import BaseChatAgent
 from autogen_agentchat.base import Response
 from autogen_agentchat.conditions import MaxMessageTermination
 from autogen_agentchat.messages import TextMessage
-from autogen_agentchat.teams import RoundRobinGroupChat, SelectorGroupChat, Swarm
-from autogen_agentchat.tools import AgentTool
+from autogen_agentchat.teams import RoundRobinGroupChat, Swarm
 from autogen_core.models import UserMessage
 from autogen_ext.models.replay import ReplayChatCompletionClient
+from click.testing import CliRunner
 
 from autogen_policies import Budget, Handoff, Keyword, Loop, MaxTurns, Timeout, ToolDone, WiringError, replay
 from autogen_policies.agentchat import TeamGuard
 from autogen_policies.cli import main
 from autogen_policies.records.importers import read_chats
 from autogen_policies.testing import tool_call
+from tests.agentchat.crew import SEARCH
 from tests.rig import Rig, counting_search, ending
 
 
@@ -50,30 +47,8 @@ def test_a_condition_without_attach(crew, task):
     assert guard.condition.terminated is False
 
 
-@pytest.mark.parametrize("where", ["member", "selector", "tool", "nested"])
-def test_a_budget_with_one_client_that_is_not_wrapped(crew, where):
-    guard = TeamGuard(Budget(usd=1))
-
-    def wrapping(place):
-        return None if place == where else guard
-
-    inner = RoundRobinGroupChat([crew.agent(wrapping("nested"), "nested", "Hm.")], max_turns=1)
-    tool = AgentTool(crew.agent(wrapping("tool"), "tool", "Hm."))
-    agents = [
-        crew.agent(wrapping("member"), "member", "Hm.", tools=[tool]),
-        SocietyOfMindAgent("mind", inner, crew.client(guard, "mind", "Hm.")),
-    ]
-    client = crew.client(wrapping("selector"), "selector", "member")
-    team = crew.team(guard, agents, SelectorGroupChat, model_client=client, name="selector")
-    assert refused(crew, team, rf"client of {where} is not wrapped; pass model_client=guard\.client")
-
-
-def test_a_budget_with_no_client_at_all(crew):
-    assert refused(crew, crew.team(TeamGuard(Budget(usd=1)), [UserProxyAgent("person")]), "no model client to meter")
-
-
-def test_a_client_that_cannot_be_found_raises_when_its_usage_shows(crew):
-    guard, hidden = TeamGuard(Budget(usd=1)), crew.client(None, "own", "Hm.")
+def test_an_in_process_model_that_cannot_be_found_raises_when_its_usage_shows(crew):
+    guard, hidden = TeamGuard(Budget(usd=1)), ReplayChatCompletionClient(["Hm."] * 2)
 
     class Own(BaseChatAgent):
         produced_message_types = (TextMessage,)
@@ -85,8 +60,7 @@ def test_a_client_that_cannot_be_found_raises_when_its_usage_shows(crew):
         async def on_reset(self, cancellation_token):
             pass
 
-    refused(crew, crew.team(guard, [Own("own", ""), crew.agent(guard, "ann", "Hm.")]), "own called a model")
-    assert crew.model.bill.calls == 1
+    assert refused(crew, crew.team(guard, [Own("own", ""), crew.agent(guard, "ann", "Hm.")]), "own called a model")
 
 
 def test_a_budgets_client_outside_any_run(crew):

@@ -19,6 +19,7 @@ _RENAMED = {
     "ToolCallResultMessage": "ToolCallExecutionEvent",
     "FunctionExecutionResultMessage": "ToolCallExecutionEvent",
 }
+_WORK_AND_HANDOFF = ["ThoughtEvent", "ToolCallRequestEvent", "ToolCallExecutionEvent", "HandoffMessage"]
 _OLD_SUMMARY = re.compile(r"Tool calls:\n[\w-]{1,100}\(.*\) = ")
 
 
@@ -28,7 +29,7 @@ def chats_of_runs(runs: Iterable[list[Dumped]], problems: Problems) -> list[Chat
     for run in runs:
         if not all("content" in item or "result" in item for item in run):
             raise ValueError("its AgentChat messages were saved without their content; save message.dump() of each")
-        messages = [message for item in _up_to_date(run) if (message := from_agentchat(item))]
+        messages = list(_conversation(list(_up_to_date(run))))
         amounts = (amount_of(message.get("usage"), "") for message in messages)
         charges = [Charge(index, messages[index]["name"], "", spent) for index, spent in enumerate(amounts) if spent]
         if charges and len(charges) < sum(bool(item.get("models_usage")) for item in run):
@@ -62,6 +63,16 @@ def from_agentchat(dumped: Dumped) -> MessageDict | None:
     if spent := amount_of(dumped.get("models_usage"), ""):
         message["usage"] = {"prompt_tokens": spent.prompt_tokens, "completion_tokens": spent.completion_tokens}
     return message
+
+
+def _conversation(run: list[Dumped]) -> Iterator[MessageDict]:
+    """As a live guard hears it: the text beside a hand-off is the agent's work, and a person's words are marked."""
+    kinds = ["", *(item.get("type") for item in run)]
+    for place, item in enumerate(run):
+        if message := from_agentchat(item):
+            if kinds[place : place + 4] == _WORK_AND_HANDOFF:
+                message["content"] = text_of(run[place - 1].get("content"))
+            yield {**message, "typed": True} if kinds[place] == "UserInputRequestedEvent" else message
 
 
 def _call(call: Mapping[str, Any]) -> MessageDict:

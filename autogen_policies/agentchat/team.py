@@ -1,0 +1,230 @@
+"""A team's manager and its containers, for the length of one run: they learn their run, and stop when it must.
+
+`guard.condition` cannot do this alone. It is not asked between a selection and a turn, nor in the middle of either.
+"""
+
+from __future__ import annotations
+
+import asyncio
+import weakref
+from collections.abc import Awaitable, Callable, Sequence
+from contextlib import ExitStack, aclosing
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+from autogen_agentchat.base import ChatAgent, TaskResult, TerminationCondition
+from autogen_agentchat.messages import BaseChatMessage, HandoffMessage, StopMessage, TextMessage
+from autogen_agentchat.teams import BaseGroupChat, GraphFlow, RoundRobinGroupChat, SelectorGroupChat, Swarm
+from autogen_core import MessageHandlerContext
+from autogen_core.tools import BaseTool
+
+from ..core.errors import WiringError
+from ..runtime.chat_run import ChatRun
+from ..runtime.deadline import Deadline
+from ..runtime.frame import Entered
+from ..runtime.patching import Patched
+from ..runtime.scope import Halt
+from . import internals
+from .frame import Said, TeamFrame, TurnRecorder, recall
+from .journal import TeamStep, TurnStep
+from .roster import Roster, only_runs_code
+from .turn import NoReply, Stream
+
+Handle = Callable[..., Awaitable[Any]]
+
+_RESUMABLE = (RoundRobinGroupChat, SelectorGroupChat, Swarm, GraphFlow)
+
+
+class GuardCondition(TerminationCondition):
+    """Tells the team's manager of the verdict. Its state is by run, so any number of teams can share it."""
+
+    def __init__(self, guard: object) -> None:
+        self._guard = guard
+        self._told: weakref.WeakSet[ChatRun] = weakref.WeakSet()
+
+    @property
+    def terminated(self) -> bool:
+        try:
+            MessageHandlerContext.agent_id()
+        except RuntimeError:  # No team is asking.
+            return False
+        # A manager asks this first, which is before any model call even where it shows the condition no task.
+        live, is_own_team = self._run()
+        return is_own_team and live in self._told
+
+    async def __call__(self, messages: Sequence[Said]) -> StopMessage | None:
+        live, is_own_team = self._run()
+        if not live.halted() and not (is_own_team and live.held_verdict):
+            return None
+        if is_own_team:
+            self._told.add(live)
+        return StopMessage(content=stop_reason(live), source="TeamGuard")
+
+    async def reset(self) -> None:
+        """Nothing to forget: each run has a state of its own."""
+
+    def _run(self) -> tuple[ChatRun, bool]:
+        """The guard's run, and whether the team that asks is the guarded one and not one nested in it."""
+        asker = TeamFrame.current()
+        for frame in asker.outwards(TeamFrame) if asker else ():
+            if asker and self._guard in frame.live.audience.guards:
+                return frame.live, asker.manages is frame.running.host
+        raise WiringError(
+            "guard.condition cannot see by itself where a run begins and ends; call guard.attach(team) before team.run"
+        )
+
+
+def stop_reason(live: ChatRun) -> str:
+    """Our words for `TaskResult.stop_reason`; empty until there is a verdict."""
+    verdict = live.verdict or live.held_verdict
+    return f"{verdict.status}: {verdict.reason}" if verdict else ""
+
+
+def messages_of(task: object) -> list[BaseChatMessage]:
+    given = [TextMessage(content=task, source="user")] if isinstance(task, str) else task
+    return [each for each in (given if isinstance(given, Sequence) else [given]) if isinstance(each, BaseChatMessage)]
+
+
+class ManagedTeam:
+    """One `run_stream` of a team, the guarded one or one inside it. If `step` is a saved one, it goes on from there."""
+
+    def __init__(self, roster: Roster, outer: TeamFrame, step: TeamStep) -> None:
+        self._team: Any = roster.host
+        self._roster, self._step, self._live = roster, step, outer.live
+        self._frame = TeamFrame(
+            live=outer.live,
+            payer=internals.manager_name(self._team),
+            outer=outer,
+            running=outer.running,
+            feed=outer.feed if outer.running.host is self._team else outer.feed_inside(),
+            step=step,
+        )
+        self._managers_frame = replace(self._frame, manages=self._team, step=step.selection)
+        self._chosen_before = step.speakers_in_order() if step.speakers is not None else None
+        self._latest_delta: tuple[int, int] | None = None
+        self._manager: Any = None
+        self._containers: dict[str, Any] = {}
+
+    async def run(self, original: Callable[..., Stream], options: dict[str, Any]) -> Stream:
+        step = self._step
+        self._manager, self._containers = await internals.handlers(self._team)
+        options = await (self._begin(options) if step.state is None else self._go_on(options))
+        earlier = list(step.said)
+        with self._hooks():
+            try:
+                for item in earlier:
+                    yield item
+                async with aclosing(original(**options)) as stream:
+                    async for item in stream:
+                        if isinstance(item, TaskResult):
+                            item.messages = step.result = [*earlier, *item.messages]
+                        yield item
+            finally:
+                await self._end()
+
+    async def _begin(self, options: dict[str, Any]) -> dict[str, Any]:
+        step, team = self._step, self._team
+        step.task, step.shows_task = messages_of(options.get("task")), options.get("output_task_messages", True)
+        step.tools = sorted(self._roster.names(BaseTool))
+        for each in (team, *internals.participants(team)):
+            if not isinstance(each, _RESUMABLE if each is team else ChatAgent | BaseGroupChat):
+                step.obstacle = f"a {type(each).__name__} cannot go on from where it stopped"
+        if not step.obstacle:
+            step.state = await internals.save_team(self._manager, self._containers)
+        return options
+
+    async def _go_on(self, options: dict[str, Any]) -> dict[str, Any]:
+        step = self._step
+        assert step.state is not None
+        await self._roster.load(step.parts)
+        await internals.load_team(self._manager, self._containers, step.state)
+        recall(self._frame.feed, step.heard)
+        # A condition cannot be saved, so it is shown the same messages again.
+        if condition := internals.condition(self._team):
+            await condition.reset()
+            with Entered(self._managers_frame):
+                for start, end in step.deltas:
+                    if await condition(step.state.thread[start:end]):
+                        break
+        return options | {"task": list(step.task) or None, "output_task_messages": step.shows_task}
+
+    async def _end(self) -> None:
+        live, step, team = self._live, self._step, self._team
+        is_guarded = team is self._frame.running.host
+        if not is_guarded and live.halted():
+            self._frame.cut_off()
+        if not live.guard.state.only_watches:
+            await internals.forget_run(team, self._manager)
+        if is_guarded:
+            self._withdraw_refused_code()
+        step.parts = await self._roster.save(step)
+        for turn in step.steps if is_guarded and isinstance(team, Swarm) else ():
+            last = turn.said[-1] if isinstance(turn, TurnStep) and turn.is_whole else None
+            if isinstance(last, HandoffMessage) and last.target not in self._containers:
+                step.obstacle = f"the swarm waits for {last.target}; run it with their reply as a HandoffMessage"
+
+    def _hooks(self) -> ExitStack:
+        hooks, manager = ExitStack(), self._manager
+        hooks.enter_context(Patched(manager, "on_message", partial(self._on_message, self._managers_frame)))
+        hooks.enter_context(Patched(manager, "update_message_thread", self._update_thread))
+        hooks.enter_context(Patched(manager, "select_speaker", self._select_speaker))
+        for name in internals.STEPS:
+            hooks.enter_context(Patched(manager, name, self._take_step))
+        for container in self._containers.values():
+            hooks.enter_context(Patched(container, "on_message", partial(self._on_message, self._frame)))
+        return hooks
+
+    async def _on_message(self, frame: TeamFrame, original: Handle, handler: Any, *args: Any, **kwargs: Any) -> Any:
+        if task := asyncio.current_task():  # After an error, the runtime does not wait for the other handlers.
+            frame.running.wait_for(task)
+        # Set here, not inherited: a runtime of the user's was started before the run.
+        with Entered(frame):
+            try:
+                return await original(*args, **kwargs)
+            except Halt as halt:
+                if isinstance(halt, NoReply) and handler is not self._manager:
+                    internals.inbox(handler).clear()
+                message = StopMessage(content=stop_reason(self._live), source="guard")
+                await internals.let_stop(self._team, self._manager, message)
+            except Exception as error:
+                if self._team is frame.running.host:  # The caller gets only its text, in a RuntimeError.
+                    self._live.fail(error)
+                raise
+
+    async def _take_step(self, original: Handle, manager: object, *args: Any, **kwargs: Any) -> None:
+        if self._live.halted():
+            raise Halt
+        # A selector function may hang as a model may.
+        await Deadline(self._live, "run").wait_for(original(*args, **kwargs))
+
+    async def _select_speaker(self, original: Handle, manager: object, *args: Any, **kwargs: Any) -> Any:
+        step = self._step
+        if self._chosen_before is not None:
+            speakers, self._chosen_before = self._chosen_before, None
+            return speakers
+        step.selection.is_cut = False
+        chosen = await original(*args, **kwargs)
+        if step.selection.is_cut and self._live.halted():
+            raise Halt
+        if step.state is not None:
+            step.deltas += filter(None, [self._latest_delta])
+            speakers = [chosen] if isinstance(chosen, str) else list(chosen)
+            step.begin_round(speakers, await internals.save_team(manager, {}))
+        return chosen
+
+    async def _update_thread(self, original: Handle, manager: object, messages: Sequence[Said]) -> None:
+        frame, start = self._frame, len(internals.thread(manager))
+        self._latest_delta = start, start + len(messages)
+        for message in messages:
+            if message.source == frame.payer:  # MagenticOne's manager speaks too.
+                TurnRecorder(frame.feed, frame.payer, TurnStep()).note(message)
+        await original(messages)
+
+    def _withdraw_refused_code(self) -> None:
+        """An executor runs all the code that it has been sent since its last turn, in whichever run its next one is."""
+        verdict, last = self._live.verdict, self._live.last
+        if verdict and verdict.status != "success" and last and any(call.is_code for call in last.calls):
+            for agent in filter(only_runs_code, internals.participants(self._team)):
+                inbox = internals.inbox(self._containers[agent.name])
+                inbox[:] = [message for message in inbox if message.to_text() != last.text]
