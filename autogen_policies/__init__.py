@@ -24,17 +24,14 @@ if TYPE_CHECKING:
     from .policies.approve import Approve
     from .policies.budget import Budget
     from .policies.counts import MaxMessages, MaxToolCalls, MaxTurns
-    from .policies.finished import Finished
     from .policies.json_done import JsonDone
     from .policies.keyword import Keyword
     from .policies.loops import ErrorLoop, Loop, Stall, ToolLoop
     from .policies.policy_file import load_policy, save_policy
-    from .policies.predicates import DoneWhen, StopWhen
     from .policies.settled import Settled
     from .policies.shared_budget import SharedBudget
-    from .policies.speakers import Handoff, Spoke
     from .policies.timeout import Timeout
-    from .policies.tools import ToolDone, ToolFailed
+    from .policies.triggers import DoneWhen, Finished, Handoff, Spoke, StopWhen, ToolDone, ToolFailed
     from .records.replay import replay
 
 __all__ = [
@@ -96,16 +93,13 @@ _HOMES = {
     "policies.approve": "Approve",
     "policies.budget": "Budget",
     "policies.counts": "MaxMessages MaxToolCalls MaxTurns",
-    "policies.finished": "Finished",
     "policies.json_done": "JsonDone",
     "policies.keyword": "Keyword",
     "policies.loops": "ErrorLoop Loop Stall ToolLoop",
-    "policies.predicates": "DoneWhen StopWhen",
     "policies.settled": "Settled",
     "policies.shared_budget": "SharedBudget",
-    "policies.speakers": "Handoff Spoke",
     "policies.timeout": "Timeout",
-    "policies.tools": "ToolDone ToolFailed",
+    "policies.triggers": "DoneWhen Finished Handoff Spoke StopWhen ToolDone ToolFailed",
     "policies.policy_file": "load_policy save_policy",
     "records.replay": "replay",
     "meter.prices": "Price",

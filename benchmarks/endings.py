@@ -23,7 +23,7 @@ import numpy as np
 
 from autogen_policies import Finished, Keyword, Loop, Settled, replay
 from autogen_policies.core.reader import Reader
-from autogen_policies.wording.candidates import WEIGHTS, Candidates
+from autogen_policies.wording.answer import WEIGHTS, Candidates
 from tests.policies.answer_cases import ANSWERS
 from tests.policies.test_cases import replayed
 

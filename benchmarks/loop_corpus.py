@@ -22,7 +22,7 @@ from pathlib import Path
 from autogen_policies import ErrorLoop, Loop, Stall, ToolLoop, replay
 from autogen_policies.core.reader import Reader
 from autogen_policies.policies.loops.fuses import THRESHOLDS, detector
-from autogen_policies.wording.answer import Progress
+from autogen_policies.wording.progress import Progress
 
 DEFAULT_CORPUS = Path(__file__).resolve().parents[2] / "shared" / "corpus"
 RESAMPLES = 1000

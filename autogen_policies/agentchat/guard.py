@@ -23,7 +23,7 @@ from ..runtime.base import BaseGuard
 from ..runtime.checkpoint import Checkpoint
 from ..runtime.frame import current_scope
 from ..runtime.job import Job
-from ..wording.answer import Progress
+from ..wording.progress import Progress
 from . import instrument, internals, journal
 from .client import GuardedClient
 from .roster import Roster

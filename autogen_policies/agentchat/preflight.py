@@ -14,7 +14,7 @@ from autogen_core.tools import BaseTool, Workbench
 
 from ..core.errors import WiringError
 from ..core.message import CODE, Call
-from ..policies.speakers import Handoff
+from ..policies.triggers import Handoff
 from ..runtime import background
 from ..runtime.chat_run import ChatRun
 from . import internals

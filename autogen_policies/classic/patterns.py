@@ -9,7 +9,7 @@ from contextlib import suppress
 from typing import Any
 
 from ..core.errors import WiringError
-from ..core.transcript import snapshot
+from ..core.message import snapshot
 from . import internals
 from .internals import Agent
 

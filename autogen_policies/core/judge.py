@@ -13,16 +13,14 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
-from .context import Requirements, RunContext
+from .context import Answer, Reading, Requirements, RunContext
 from .errors import log
-from .message import Message
+from .message import Message, Transcript
 from .outcome import Outcome, Status
 from .policy import Policy, as_stop
 from .reader import Reader
-from .reading import Answer, Reading
 from .stop import Reason, Signal, Stop
 from .stopwatch import Stopwatch
-from .transcript import Transcript
 from .tree import Firing, Leaf, Tree
 from .usage import Meter
 from .verdict import Ruling, Verdict
@@ -216,8 +214,9 @@ class Judge(Ruling):
         given = stop.answer
         if given is None:
             return self._progress.last_words(message)
-        # A tool that returns nothing has still given its answer.
-        if isinstance(given, Signal) or (given == "" and stop.code != "tool_done"):
+        if isinstance(given, Answer):
+            return given
+        if isinstance(given, Signal) or (isinstance(given, str) and not given):
             return self._progress.answer()
         return Answer(given, self.last.index if self.last else 0)
 

@@ -1,4 +1,4 @@
-"""A chat message as policies see it, whatever shape it arrived in."""
+"""A chat message as policies see it, whatever shape it arrived in, and a run's own copy of its messages."""
 
 from __future__ import annotations
 
@@ -10,6 +10,9 @@ Kind = Literal["task", "reply", "result"]
 
 CODE = "code"
 """The tool name under which runnable code blocks count as calls."""
+
+_PLAIN = frozenset({str, int, float, bool, type(None)})
+_DEEPEST_COPY = 8
 
 
 @dataclass(frozen=True, slots=True)
@@ -57,3 +60,35 @@ class Message:
     """The calls that it answers with a guard's refusal."""
     chat: object = None
     """The same key for every message of one nested chat, to keep state by; it can be weakly referenced."""
+
+
+class Transcript:
+    """Every message as it arrived, and how many of them were replies."""
+
+    def __init__(self) -> None:
+        self.messages: list[dict[str, Any]] = []
+        self.turns = 0
+
+    def append(self, raw: Mapping[str, Any]) -> None:
+        self.messages.append(snapshot(raw))
+
+
+def snapshot(raw: Mapping[str, Any]) -> dict[str, Any]:
+    """A copy to keep: AutoGen edits its messages in place, and clears its lists for the next chat."""
+    kept = dict(raw)
+    for key, value in kept.items():
+        if type(value) is not str:
+            kept[key] = _copied(value, _DEEPEST_COPY)
+    return kept
+
+
+def _copied(value: Any, depth: int) -> Any:
+    if depth and isinstance(value, dict):
+        copy = value.copy()
+        for key, item in value.items():
+            if type(item) not in _PLAIN:
+                copy[key] = _copied(item, depth - 1)
+        return copy
+    if depth and isinstance(value, list):
+        return [_copied(item, depth - 1) for item in value]
+    return value

@@ -14,7 +14,7 @@ from ..core.message import Message
 from ..core.policy import AllOf, AnyOf, Authored, Check, Nudged, Policy, Watched
 from ..core.settings import store
 from ..core.stop import Stop
-from ..policies.finished import Finished
+from ..policies.triggers import Finished
 
 Note = Callable[[str], None]
 

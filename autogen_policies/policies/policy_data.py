@@ -25,10 +25,10 @@ BUILT_IN = {
     "Keyword": "keyword",
     "JsonDone": "json_done",
     "Settled": "settled",
-    "Finished": "finished",
-    "ToolDone": "tools",
-    "Handoff": "speakers",
-    "Spoke": "speakers",
+    "Finished": "triggers",
+    "ToolDone": "triggers",
+    "Handoff": "triggers",
+    "Spoke": "triggers",
     "ToolLoop": "loops",
     "ErrorLoop": "loops",
     "Stall": "loops",
@@ -40,7 +40,7 @@ BUILT_IN = {
     "MaxToolCalls": "counts",
     "Approve": "approve",
     "Timeout": "timeout",
-    "ToolFailed": "tools",
+    "ToolFailed": "triggers",
 }
 """Every type that data may name, and its module in `policies`."""
 JSON_SETTINGS = ("match", "schema")

@@ -7,8 +7,9 @@ from dataclasses import dataclass
 from ..core.context import RunContext
 from ..core.message import Message
 from ..core.policy import Check, Policy
+from ..core.sentences import stop_for
 from ..core.stop import Stop
-from ..wording.answer import Progress
+from ..wording.progress import Progress
 from ..wording.remark import CLOSING, OPEN
 from ..wording.standing import Standing
 
@@ -32,9 +33,7 @@ class Settled(Policy):
             standing = None if message.calls else progress.if_quiet(_MESSAGES)
             if standing is None or not _has_settled(standing):
                 return None
-            lull = standing.lull
-            sentence = f"the work was done, and {len(lull)} messages in a row only wound down"
-            return Stop("settled", sentence, {"since": lull[0].message.index}, answer="")
+            return stop_for("settled", {"since": standing.lull[0].message.index}, answer="")
 
         return check
 

@@ -8,7 +8,6 @@ from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 from ..core.judge import Judge
-from ..core.message import Message
 from ..core.outcome import Outcome
 from ..core.policy import Policy, as_policy
 from ..core.reader import shows_an_executor
@@ -16,7 +15,7 @@ from ..core.stop import Stop
 from ..core.text import shorten
 from ..core.usage import Charge, Usage
 from ..meter.prices import PriceList, Prices
-from ..wording.answer import Progress
+from ..wording.progress import Progress
 from .messages import checked, with_speakers
 from .recorded_meter import RecordedMeter, with_price
 
@@ -66,11 +65,9 @@ def replay_chat(
             run.before_turn(str(raw.get("name") or role))
             if run.verdict:
                 break
+        run.observe(raw)
         if "handoff" in raw:  # AgentChat names the next speaker in the message, which may be the last.
-            run.observe(raw, is_canned=is_transfer_notice(raw, run.last))
             run.before_turn(str(raw["handoff"]))
-        else:
-            run.observe(raw)
         if run.verdict:
             break
     else:
@@ -93,12 +90,6 @@ def _absent_names(wanted: Mapping[str, object], messages: Sequence[Mapping[str, 
         for name, policy in wanted.items()
         if name not in present
     ]
-
-
-def is_transfer_notice(raw: Mapping[str, Any], previous: Message | None) -> bool:
-    """Whether `raw` is an AgentChat handoff that only repeats its tool's output, such as "Transferred to user"."""
-    results = previous.results if previous and "handoff" in raw else ()
-    return any(result.text == raw.get("content") for result in results)
 
 
 @dataclass(frozen=True)

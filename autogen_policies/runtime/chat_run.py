@@ -31,7 +31,7 @@ from ..core.stop import Stop
 from ..core.usage import Amount, LiveMeter
 from ..core.verdict import Verdict
 from ..meter.pricer import LEAST_USEFUL_OUTPUT
-from ..wording.answer import Progress
+from ..wording.progress import Progress
 from . import background
 from .announcer import Announcer
 from .audience import Audience

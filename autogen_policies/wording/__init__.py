@@ -6,8 +6,8 @@ tells thanks and verdicts from objections, promises and requests.
 
     remark       One text by itself: its words, its figures, and what its first and last sentences do.
     standing     Each message against those before it: work or comment, and what it leaves open.
-    candidates   The deliverable: the message that scores best for its place in the chat.
-    answer       `Progress`, which the judge, `Settled()` and `Loop()` share. It reads each message at most once.
+    answer       The deliverable: the message that scores best for its place in the chat.
+    progress     What the judge, `Settled()` and `Loop()` share. It reads each message at most once.
     signals      Whether a stop word is meant or only mentioned. That needs one sentence, and no chat.
     cues         The words that these rules listen for; `signal_cues` has those of the stop word.
 

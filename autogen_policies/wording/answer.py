@@ -1,138 +1,210 @@
-"""One chat's reading, which its judge and its policies share."""
+"""Which message is the answer. Rules say which messages may be; each of those is scored, and the best wins."""
 
 from __future__ import annotations
 
 import re
-import string
-from collections import deque
-from collections.abc import Callable, Iterable, Mapping
-from functools import partial
-from itertools import islice
+from collections.abc import Callable, Mapping
+from itertools import takewhile
+from math import log1p
 
-from ..core.context import RunContext
+from ..core.context import Answer
 from ..core.message import CODE, Message
-from ..core.reading import Answer
 from ..core.stop import Signal
-from . import cues
-from .candidates import Candidates
-from .standing import LINES_KEPT, RECALLED, Standing
+from ..core.text import without_reasoning
+from . import cues, signal_cues
+from .remark import CLOSING, OPEN, Act, clipped, figures_of
+from .standing import Line, Role, Standing
 
-_OPENING = 50
-_EDGE = 150
-_KEY_WORD = re.compile(r"\d\d+|[A-Z][a-z]{3,}\b(?![:\[]| \d)")
-_WORDS_ONLY = bytes.maketrans(
-    (string.ascii_uppercase + string.punctuation).encode(), (string.ascii_lowercase + " " * 32).encode()
-)
-_CLOSING, _OFFERING, _OPEN = (
-    frozenset(map(str.encode, words)) for words in (cues.CLOSING_WORDS, cues.OFFERING_WORDS, cues.OPEN_WORDS)
-)
+WEIGHTS: Mapping[str, float] = {
+    "messages since": -2.2,
+    "share of the task's words": 2.0,
+    "share taken up by later work": -2.0,
+    "other code came later": -1.8,
+    "was approved": 0.7,
+    "reports on an output": 2.5,
+    "follows a colleague's work": 1.4,
+    "is the second voice on the first's work": -2.3,
+    "is a reviewer's": -1.3,
+    "is an output that nobody reported": 1.0,
+    "gives the stop word": 1.3,
+    "holds a figure": 0.6,
+    "holds code": 2.0,
+    "presents something": 2.0,
+    "promises": -1.4,
+    "was said before": -1.6,
+}
+"""Of the `features` below. `benchmarks/endings.py` fits them."""
 
-_Heard = tuple[Message, bool]
-"""A message, and whether it is an agent's fixed reply."""
+_BOXED = re.compile(r"boxed\{([^{}]{1,40})\}")
+_ASIDE = {Act.COURTESY, Act.PROMISE, Act.REQUEST}
+_MOST_NEWS_IN_A_REQUEST = 12
+_MOST_FIGURES = 3
 
 
-class Progress:
-    """Reading is slow and most messages never need it, so `hear` only queues them, until someone asks."""
+class Candidates:
+    """The lines of a chat as possible answers. `signals` holds, by index, the messages that gave a stop word."""
 
-    def __init__(self) -> None:
-        self._standing = Standing()
-        self._heard: deque[_Heard] = deque(maxlen=LINES_KEPT)
-        # The task and each speaker's last words outlast the queue, so a draft survives any amount of tool use.
-        self._kept: dict[str | None, _Heard] = {}
-        self._signals: dict[int, Signal] = {}
-        self._count = 0
-        """Of the messages heard. The next three are such counts too."""
-        self._read = 0
-        self._screened = 0
-        self._last_plain_work = 0
+    def __init__(self, standing: Standing, signals: Mapping[int, Signal]) -> None:
+        self._standing = standing
+        self._lines = list(standing.lines)
+        self._signals = signals
 
-    @staticmethod
-    def of(run: RunContext) -> Progress:
-        assert isinstance(run.progress, Progress)
-        return run.progress
+    def best(self, author: str | None = None) -> Answer | None:
+        def score(at: int) -> float:
+            return sum(WEIGHTS[name] * value for name, value in self.features(at).items())
 
-    def hear(self, message: Message, is_canned: bool = False) -> None:
-        self._count += 1
-        self._heard.append(heard := (message, is_canned))
-        if message.kind == "task":
-            self._kept[None] = heard
-        elif message.kind == "reply" and message.text:
-            self._kept[message.speaker] = heard
-
-    def hear_signal(self, message: Message, signal: Signal) -> None:
-        self._signals[message.index] = signal
-
-    def answer(self, author: str | None = None) -> Answer | None:
-        return Candidates(self.standing(), self._signals).best(author)
+        places = self.places(author)
+        return self.answer_at(max(reversed(places), key=score)) if places else None
 
     def last_words(self, message: Message | None) -> Answer | None:
-        return Candidates(self.standing(), self._signals).last_words(message)
+        if message:
+            last, text = self._lines[-1], without_reasoning(message.text).strip()
+            signs_off = cues.CONTROL_WORDS.search(text) and last.role is not Role.WORK
+            if message.kind == "result" or (text and not signs_off and not last.remark.writes_a_call):
+                return Answer(text, message.index)
+            return self.best() or (Answer(message.calls[0].arguments, message.index) if message.calls else None)
+        # A turn may be handed over with a question, which is then the team's word to whoever gets it.
+        for at, line in takewhile(lambda pair: pair[1].role is not Role.WORK, reversed(list(enumerate(self._lines)))):
+            if line.is_reply and line.remark.acts - CLOSING and not self._standing.is_the_user(line.speaker):
+                return self.answer_at(at)
+        return self.best()
 
-    def partial(self) -> Callable[[], str]:
-        # It reads a copy, so that an outcome can be pickled, or shared between threads.
-        return partial(_partial_result, [*self._older_than_the_queue(-1), *self._heard], dict(self._signals))
+    def last_substance(self) -> Answer | None:
+        """The latest reply that says anything, or else the latest error."""
+        said = [at for at, line in enumerate(self._lines) if line.role is not Role.TASK and self._text_of(line)]
+        at = max(said, key=lambda at: (self._lines[at].is_reply, at), default=None)
+        return None if at is None else Answer(self._text_of(self._lines[at]), self._lines[at].message.index)
 
-    def standing(self) -> Standing:
-        """How the chat stands after the latest message."""
-        unread, lines = self._count - self._read, self._standing.lines
-        if unread > len(self._heard):
-            for heard in self._older_than_the_queue(lines[-1].message.index if lines else -1):
-                self._standing.read(*heard)
-        for heard in islice(self._heard, max(0, len(self._heard) - unread), None):
-            self._standing.read(*heard)
-        self._read = self._count
-        return self._standing
+    def places(self, author: str | None = None) -> list[int]:
+        """Where the answer may be: in work, or in a later restatement of it, but never in failed code."""
+        lines, standing = self._lines, self._standing
+        said = [at for at, line in enumerate(lines) if self._says_something(line) and author in (None, line.speaker)]
+        if author is not None:
+            return ([at for at in said if lines[at].role is Role.WORK] or said)[-1:]
+        said = [at for at in said if not lines[at].message.raw.get("typed")]
+        works = [at for at in said if lines[at].role is Role.WORK]
+        said = [at for at in said if at in works or not standing.is_the_user(lines[at].speaker)]
+        if not works:  # "Done." or a question may be all that the task called for, unless work failed or is to come.
+            said = [at for at in said if lines[at].remark.acts != {Act.COURTESY}][-1:]
+            has_failed = standing.has_failed or any(line.has_failed for line in lines)
+            return [at for at in said if not (has_failed or _puts_work_off(lines[at]))]
+        figures = self._agreed_figures()
+        task = max((at for at, line in enumerate(lines[: works[-1]]) if self._sets_a_task(line)), default=0)
+        plain = {at for at in said if at in works or self._signals_a_figure(lines[at])}
+        found = [at for at in said if at >= works[0] and (at in plain or _restates(lines[at]))]
+        # In order of weight. A preference that no line meets is passed over.
+        preferences: list[Callable[[int], object]] = [
+            lambda at: figures <= lines[at].figures,
+            lambda at: not self._approves(lines[at]),
+            lambda at: at > task,
+            lambda at: figures and not lines[at].remark.code,
+            lambda at: figures and (at in plain or not lines[at].remark.acts & CLOSING),
+        ]
+        for is_preferred in preferences:
+            found = list(filter(is_preferred, found)) or found
+        return found[-1:] if figures else found
 
-    def if_quiet(self, messages: int) -> Standing | None:
-        """The standing, unless one of the last so many messages is plainly work. That test spares most reading."""
-        if self._count - self._last_plain_work < messages:
-            return None
-        unscreened, self._screened = min(self._count - self._screened, len(self._heard)), self._count
-        for age in range(unscreened):
-            if self._is_plain_work(age):
-                self._last_plain_work = self._count - age
-                break
-        return self.standing() if self._count - self._last_plain_work >= messages else None
+    def features(self, at: int) -> dict[str, float]:
+        line, earlier, later = self._lines[at], self._lines[:at], self._lines[at + 1 :]
+        remark, task = line.remark, self._standing.task
+        drafts, later_drafts = list(filter(_is_a_draft, earlier)), list(filter(_is_a_draft, later))
+        last_said = next((old for old in reversed(earlier) if old.text), line)
+        follows_work = line.is_reply and last_said is not line and last_said.role is Role.WORK
+        follows_a_colleague = follows_work and _is_a_draft(last_said) and last_said.speaker != line.speaker
+        voices = list(dict.fromkeys(old.speaker for old in (*drafts, line)))
+        response = later[0].remark.acts if later and later[0].speaker != line.speaker else frozenset()
+        return {
+            "messages since": log1p(sum(bool(new.text) for new in later)),
+            "share of the task's words": _share(task, line) if task else 0,
+            "share taken up by later work": max((_share(line, new) for new in later_drafts), default=0),
+            "other code came later": any(new.remark.code and not new.has_failed for new in later_drafts),
+            "was approved": Act.VERDICT in response and not response & OPEN,
+            "reports on an output": follows_work and not _is_a_draft(last_said) and not remark.code,
+            "follows a colleague's work": follows_a_colleague,
+            "is the second voice on the first's work": follows_a_colleague and voices[1:] == [line.speaker],
+            "is a reviewer's": bool(drafts and line.is_reply and cues.NAMES_A_REVIEWER.search(line.speaker.lower())),
+            "is an output that nobody reported": not line.is_reply and not later_drafts,
+            "gives the stop word": line.message.index in self._signals,
+            "holds a figure": bool(line.figures),
+            "holds code": bool(remark.code),
+            "presents something": remark.has(cues.PRESENTING, slice(3)),
+            "promises": Act.PROMISE in remark.acts,
+            "was said before": any(old.text == line.text for old in earlier),
+        }
 
-    def _older_than_the_queue(self, after: int) -> list[_Heard]:
-        older = (heard for heard in self._kept.values() if after < heard[0].index < self._heard[0][0].index)
-        return sorted(older, key=lambda heard: heard[0].index)
+    def answer_at(self, at: int) -> Answer:
+        lines = self._lines
+        # The results of parallel calls may each have a message of their own.
+        start = at - len(list(takewhile(_is_from_a_tool, reversed(lines[: at + 1]))))
+        batch = takewhile(_is_from_a_tool, lines[start + 1 :]) if start < at else [lines[at]]
+        text = "\n\n".join(self._text_of(line) for line in batch if self._says_something(line))
+        return Answer(cues.SIGN_OFF.sub("", text).rstrip(), lines[at].message.index)
 
-    def _is_plain_work(self, age: int) -> bool:
-        """A glance at the two ends of a message, and at those before it. Where it errs, it only delays a stop."""
-        heard = self._heard
-        message, is_canned = heard[-1 - age]
-        if message.kind != "reply" or (message.calls and not message.calls[0].is_code):
-            return not (message.results and message.results[0].name == CODE)
-        text, previous = message.text, heard[-2 - age][0].text if age + 1 < len(heard) else ""
-        words = _words_at_the_ends(text) if previous and not is_canned else None
-        if not words:
-            return False
-        # A short reply to thanks may close in words that only a full reading knows.
-        may_answer_thanks = len(text) <= _EDGE and not _CLOSING.isdisjoint(_words_at_the_ends(previous) or ())
-        if _CLOSING.isdisjoint(words) and not may_answer_thanks:
-            own = heard[-3 - age][0].text if age + 2 < len(heard) else ""
-            if len(text) <= _EDGE and any(word in previous and word in own for word in _KEY_WORD.findall(text)):
-                return False  # One figure or name, restated in new words.
-            unheard = (word for word in text[:_OPENING].split() if word not in previous and word not in own)
-            return len(list(islice(unheard, 2))) > 1
-        if (text.endswith("?") and _OFFERING.isdisjoint(words[-12:])) or not _OPEN.isdisjoint(words):
-            return True
-        earlier = [old.text for old, _ in islice(reversed(heard), age + 1, age + 1 + RECALLED)]
-        return not all(any(word.decode() in old for old in earlier) for word in words[1:-1] if word.isdigit())
+    def _text_of(self, line: Line) -> str:
+        signal = self._signals.get(line.message.index)
+        return signal.text if signal and line.text else line.text
+
+    def _says_something(self, line: Line) -> bool:
+        is_only_a_call = line.remark.writes_a_call and line.role is not Role.WORK
+        is_void = line.role in (Role.TASK, Role.FAILURE) or line.has_failed or is_only_a_call
+        return not is_void and bool(self._text_of(line))
+
+    def _sets_a_task(self, line: Line) -> bool:
+        asks_for_more = (
+            Act.REQUEST in line.remark.acts
+            and 1 < line.news < _MOST_NEWS_IN_A_REQUEST
+            and self._standing.is_the_user(line.speaker)
+        )
+        return line.role is Role.TASK or asks_for_more
+
+    def _approves(self, line: Line) -> bool:
+        """Whether it gives a stop word that is a verdict, such as APPROVE. That makes it a review."""
+        signal = self._signals.get(line.message.index)
+        return line.is_reply and bool(signal and signal_cues.NAMES_A_VERDICT.search(signal.word))
+
+    def _signals_a_figure(self, line: Line) -> bool:
+        return line.message.index in self._signals and bool(line.figures) and not line.remark.opens_with(Act.COURTESY)
+
+    def _agreed_figures(self) -> frozenset[str]:
+        """The answer to a puzzle is short, and may come late. It must hold the figure that the team stated last."""
+        task, is_puzzle = self._standing.task, self._standing.asks.a_figure
+        given = task.figures if task else frozenset()
+        for line in filter(self._says_something, takewhile(lambda old: not self._sets_a_task(old), self._lines[::-1])):
+            if boxed := _BOXED.findall(clipped(line.text)):
+                return figures_of(boxed[-1])
+            stated = [
+                each.figures for each in line.remark.sentences if line.role is Role.WORK or each.act not in _ASIDE
+            ]
+            for figures in reversed(stated) if line.is_reply else [line.figures]:
+                if figures - given:
+                    return figures - given if is_puzzle and len(figures - given) <= _MOST_FIGURES else frozenset()
+        return frozenset()
 
 
-def _words_at_the_ends(text: str) -> list[bytes] | None:
-    """None for a text in another script."""
-    ends = f"{text[:_EDGE]} {text[-_EDGE:]}" if len(text) > 2 * _EDGE else text
-    encoded = ends.encode(errors="replace")
-    return encoded.translate(_WORDS_ONLY).split() if len(encoded) < 1.2 * len(ends) else None
+def _puts_work_off(line: Line) -> bool:
+    """Whether it promises work or orders it. A question to the user does neither."""
+    acts = line.remark.acts
+    return Act.PROMISE in acts or (Act.REQUEST in acts and not line.text.endswith(("?", "？")))
 
 
-def _partial_result(heard: Iterable[_Heard], signals: Mapping[int, Signal]) -> str:
-    standing = Standing()
-    for message, is_canned in heard:
-        standing.read(message, is_canned)
-    candidates = Candidates(standing, signals)
-    found = candidates.best() or candidates.last_substance()
-    return str(found.value) if found else ""
+def _is_a_draft(line: Line) -> bool:
+    """Whether it is work in an agent's own words. What a browsing agent sends is a raw page, and so an output."""
+    return line.is_reply and line.role is Role.WORK and not cues.NAMES_A_BROWSER.search(line.speaker.lower())
+
+
+def _restates(line: Line) -> bool:
+    """Whether a comment gives a result again, as a closing summary does."""
+    remark = line.remark
+    is_in_old_words = remark.acts & {Act.STATEMENT, Act.ASIDE} and len(line.terms) > 2 * line.news
+    only_agrees = remark.opens_with(Act.VERDICT) and len(remark.sentences[0].stems) < 3
+    return bool(
+        remark.code or ((line.figures or is_in_old_words) and not (only_agrees or remark.opens_with(Act.COURTESY)))
+    )
+
+
+def _share(line: Line, other: Line) -> float:
+    return len(line.terms & other.terms) / (len(line.terms) or 1)
+
+
+def _is_from_a_tool(line: Line) -> bool:
+    return any(result.name != CODE for result in line.message.results)

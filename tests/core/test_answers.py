@@ -22,7 +22,7 @@ from autogen_policies import (
 from autogen_policies.core.judge import Judge
 from autogen_policies.core.stop import Stop
 from autogen_policies.core.usage import LiveMeter
-from autogen_policies.wording.answer import Progress
+from autogen_policies.wording.progress import Progress
 from tests.policies.answer_cases import ANSWERS, APPROVE, DRAFT, reviewed
 from tests.policies.helpers import TASK, ask, ending, results, say, talk
 

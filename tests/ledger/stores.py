@@ -13,7 +13,7 @@ from autogen_policies.core.usage import LiveMeter
 from autogen_policies.ledger import keeper, ledger_at
 from autogen_policies.ledger.address import parse_address
 from autogen_policies.ledger.entries import Account
-from autogen_policies.wording.answer import Progress
+from autogen_policies.wording.progress import Progress
 from tests.ledger.servers import Server, cluster, replica_of, sentinels
 
 # gpt-4o with a short prompt: $0.0025 and up to $0.16384 more.

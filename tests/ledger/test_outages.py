@@ -18,7 +18,7 @@ from autogen_policies.core.usage import Amount, LiveMeter
 from autogen_policies.ledger.address import without_passwords
 from autogen_policies.ledger.entries import Balance, Cap, Tally
 from autogen_policies.ledger.interface import Turnstile
-from autogen_policies.wording.answer import Progress
+from autogen_policies.wording.progress import Progress
 from tests.ledger.servers import eventually
 from tests.ledger.stores import CALL, RedisStore, limit_of, never_wait, nothing_is_kept, wait
 

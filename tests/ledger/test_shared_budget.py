@@ -19,7 +19,7 @@ from autogen_policies.core.stop import Stop
 from autogen_policies.core.usage import Amount, Charge, LiveMeter
 from autogen_policies.ledger import shared_allowance
 from autogen_policies.ledger.entries import Account, Cap, Lease, Tally
-from autogen_policies.wording.answer import Progress
+from autogen_policies.wording.progress import Progress
 from tests.ledger.servers import eventually
 from tests.ledger.stores import CALL, limit_of, never_wait, wait
 from tests.ledger.teams import agent, talk

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from autogen_policies import ErrorLoop, Loop, Stall, ToolLoop, replay
 from autogen_policies.core.reader import Reader
 from autogen_policies.policies.loops.fuses import THRESHOLDS, detector
-from autogen_policies.wording.answer import Progress
+from autogen_policies.wording.progress import Progress
 from tests.loops.helpers import NAMES, batch, block, chat, dialogue, reason, run_code, say, stop, use
 from tests.loops.kinds import STEPS
 

@@ -11,7 +11,7 @@ from autogen_policies.core.judge import Judge
 from autogen_policies.core.reader import Reader
 from autogen_policies.core.usage import LiveMeter
 from autogen_policies.testing import tool_call
-from autogen_policies.wording.answer import Progress
+from autogen_policies.wording.progress import Progress
 from tests.loops.helpers import NAMES, chat, dialogue, use
 from tests.rig import counting_search, numbered
 

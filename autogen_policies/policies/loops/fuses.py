@@ -11,7 +11,7 @@ from ...core.message import CODE, Message
 from ...core.policy import Check, Policy
 from ...core.settings import Names, as_names, check_count, store
 from ...core.stop import Stop
-from ...wording.answer import Progress
+from ...wording.progress import Progress
 from .calls import LOOKING
 from .dead_ends import DeadEnds, dead_end_in_talk
 from .rules import MOST_EXTRA_LAPS, Cycles, Reruns, Rule, Rules, SameError, Ticking, leeway_to_retry
