@@ -4,6 +4,7 @@ The figures are CPU time. AutoGen's own import varies by more than the launcher 
 """
 
 import contextlib
+import functools
 import gc
 import io
 import multiprocessing
@@ -22,7 +23,7 @@ from autogen_policies.fleet.run_log import RunLog
 from autogen_policies.launcher.startup.sitecustomize import VARIABLE, path_with_startup
 from autogen_policies.testing import ScriptedModel
 
-ROUNDS, PAIRS, TURNS = 5, 150, 10
+ROUNDS, SHORT, LONG = 5, 10, 100
 LAUNCHER = [sys.executable, "-m", "autogen_policies", "run"]
 TIMED_IMPORT = """
 import sys, time
@@ -51,7 +52,7 @@ def start_up(folder):
     began = time.process_time()
     site.addpackage(packages, "autogen_policies.pth", set())
     inert = time.process_time() - began
-    inherited = {VARIABLE: folder, "PYTHONPATH": path_with_startup(os.environ.get("PYTHONPATH"))}
+    inherited = {VARIABLE: os.path.join(folder, "notes"), "PYTHONPATH": path_with_startup(os.environ.get("PYTHONPATH"))}
     timed = subprocess.run([*LAUNCHER, sys.executable, "-c", TIMED_IMPORT], check=True, capture_output=True)
     own = cpu_seconds([*LAUNCHER, "true"])
     return cpu_seconds(idle), inert, cpu_seconds(idle, **inherited), own, *map(float, timed.stdout.split())
@@ -63,18 +64,18 @@ def serve(connection):
         connection.recv()
 
 
-def chat_seconds(agents, **options):
+def chat_seconds(agents, calls, **options):
     guard = Guard(Keyword() | Loop().watch() | Budget(usd=100), **options).attach(*agents)
     gc.collect(0)
     began = time.process_time()
-    agents[0].initiate_chat(agents[1], message="Begin.", max_turns=TURNS // 2 + 1, silent=True)
+    agents[0].initiate_chat(agents[1], message="Begin.", max_turns=calls // 2 + 1, silent=True)
     seconds = time.process_time() - began
     guard.detach()
-    assert guard.outcome.usage.calls > TURNS
+    assert guard.outcome.usage.calls > calls
     return seconds
 
 
-def live_record(log):
+def live_record(log, calls, pairs):
     """The median ratio of neighbouring chats: one with `log=`, and one that writes the same line and has no record."""
     import autogen
 
@@ -86,7 +87,8 @@ def live_record(log):
         agents = [autogen.ConversableAgent(name, llm_config=config, human_input_mode="NEVER") for name in "ab"]
         with contextlib.redirect_stdout(io.StringIO()):
             line_only = RunLog(log, with_messages=False).write
-            times = [(chat_seconds(agents, on_stop=line_only), chat_seconds(agents, log=log)) for _ in range(PAIRS)]
+            chat = functools.partial(chat_seconds, agents, calls)
+            times = [(chat(on_stop=line_only), chat(log=log)) for _ in range(pairs)]
     finally:
         near.send("stop")
         server.join()
@@ -97,12 +99,14 @@ def main():
     with tempfile.TemporaryDirectory() as folder:
         rounds = [start_up(folder) for _ in range(ROUNDS)]
         bare, inert, hooked, own, autogen, guard = map(min, zip(*rounds, strict=True))
-        recorded = live_record(os.path.join(folder, "runs.jsonl"))
+        log = os.path.join(folder, "runs.jsonl")
+        short, long = live_record(log, SHORT, pairs=150), live_record(log, LONG, pairs=41)
     rows = [
         (f"A Python outside the launcher, {inert * 1000:+.2f} ms", 1 + inert / bare, 1.01),
         (f"A Python under it that imports nothing, {(hooked - bare) * 1000:+.1f} ms", hooked / bare, 1.5),
         (f"A command that imports AutoGen, {own + guard:+.2f} s", 1 + (own + guard) / autogen, 1.25),
-        (f"A logged chat of {TURNS + 1} calls, with its live record", recorded, 1.03),
+        (f"A logged chat of {LONG} turns, with its live record", long, 1.03),
+        (f"One of {SHORT} turns, where making the record counts for more", short, 1.1),
     ]
     for label, ratio, most in rows:
         print(f"{label}: {ratio:.3f}x (at most {most}x)")

@@ -13,7 +13,7 @@ import click
 from ..fleet.live import log_killed_runs
 from ..launcher.census import Census
 from ..launcher.command import exit_as, resolved, run_command
-from ..launcher.journal import DEFAULT_POLICY, Journal, Settings, as_setting
+from ..launcher.journal import DEFAULT_POLICY, NOTES, Journal, Settings, as_setting
 from ..launcher.summary import progress_line, summary_data, summary_lines
 from ..policies.policy_file import load_policy
 from ..views.terminal import inert
@@ -98,7 +98,7 @@ def run(
                 log_killed_runs(log)
             return bool(journal.open_runs)
 
-        status = run_command(words, folder, census, tick)
+        status = run_command(words, os.path.join(folder, NOTES), census, tick)
 
     journal.escapes |= dict.fromkeys(census.escapes())
     was_cut_short = key in journal.budgets_reached

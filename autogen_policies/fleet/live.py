@@ -11,6 +11,7 @@ import glob
 import json
 import os
 import stat
+import threading
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
@@ -24,7 +25,8 @@ from ..core.errors import log
 from ..core.judge import Judge
 from ..core.outcome import Outcome
 from ..core.policy import Policy
-from ..core.usage import Usage
+from ..core.stop import Reason
+from ..core.usage import LiveMeter, Usage
 from ..policies.policy_data import logged_leaf, to_data
 from ..textfile import UnreadableFile, read_blocks
 from . import run_log
@@ -36,6 +38,9 @@ FORMAT = "autogen_policies.live"
 VERSION = 1
 
 _WRITE = os.O_WRONLY | getattr(os, "O_BINARY", 0)
+# A run looks for a request to stop no more often than this, so whoever makes one waits as long.
+_STOP_SECONDS = 0.1
+_MESSAGES_A_SECOND = 5
 _complained_of: set[str] = set()
 
 
@@ -61,7 +66,7 @@ class _Progress(msgspec.Struct):
     message_count: int = 0
     speaker: str | None = None
     largest_prompt_tokens: int = 0
-    usage: dict[str, Any] = msgspec.field(default_factory=Usage().to_dict)
+    usage: Usage = Usage()
     watched: list[dict[str, Any]] = []
     nudges: list[dict[str, Any]] = []
 
@@ -73,9 +78,13 @@ class LiveRecord:
         self._log = run_log
         self._owner: Owner | None = None
         self._stem = ""
-        self._length = self._largest_prompt = 0
+        self._length = self._largest_prompt = self._messages_noted = 0
+        self._watched: list[dict[str, Any]] = []
+        self._nudges: list[dict[str, Any]] = []
+        self._look_again_at = 0.0
+        self._updating = threading.Lock()
 
-    def open(self, judge: Judge, policy: Policy, links: Mapping[str, object]) -> None:
+    def open(self, judge: Judge, meter: LiveMeter, policy: Policy, links: Mapping[str, object]) -> None:
         try:
             mode = os.stat(self._log.path).st_mode
         except OSError:
@@ -87,7 +96,8 @@ class LiveRecord:
         try:
             line = as_line({**heading, "policy": to_data(policy, logged_leaf)}) + b"\n"
             self._owner = join(folder_of(self._log.path), self)
-            self._judge, self._offset, self._stem = judge, len(line), f"{self._owner.stem}.{judge.id}"
+            self._judge, self._meter, self._offset = judge, meter, len(line)
+            self._stem = f"{self._owner.stem}.{judge.id}"
             self._write(0, line, os.O_CREAT, mode & 0o666 | 0o600)
         except Exception as error:
             # If the log's own folder is missing, the failure to write its line says so.
@@ -95,31 +105,42 @@ class LiveRecord:
                 _complained_of.add(self._log.path)
                 log.warning("runs on %s cannot be seen or stopped until they end: %s", self._log.path, error)
 
-    def update(self, usage: Usage, prompt_tokens: int) -> None:
+    def update(self, prompt_tokens: int = 0) -> None:
         if not self._stem:
             return
         judge = self._judge
-        self._largest_prompt = max(self._largest_prompt, prompt_tokens)
-        progress = {
-            "seconds": judge.stopwatch.wall_time(),
-            "turns": judge.transcript.turns,
-            "message_count": len(judge.transcript.messages),
-            "speaker": judge.last and judge.last.speaker,
-            "largest_prompt_tokens": self._largest_prompt,
-            "usage": usage.to_dict(),
-        }
-        found = {
-            "watched": [logged_reason(reason, quotes=False) for reason in judge.watched],
-            "nudges": [logged_reason(nudge.reason, quotes=False) for nudge in judge.nudges],
-        }
-        # Only a reason can hold the user's own objects, which need the slower encoder.
-        line = as_line(progress | found) if any(found.values()) else json.dumps(progress).encode()
-        self._length = max(self._length, len(line))
-        with suppress(OSError):  # The run has just ended, or someone has removed the folder.
+        # OSError: the run has just ended, or someone has removed the folder.
+        with self._updating, suppress(OSError, ValueError):
+            self._largest_prompt = max(self._largest_prompt, prompt_tokens)
+            self._watched += map(_stored, judge.watched[len(self._watched) :])
+            self._nudges += (_stored(nudge.reason) for nudge in judge.nudges[len(self._nudges) :])
+            progress = _Progress(
+                seconds=judge.stopwatch.wall_time(),
+                turns=judge.transcript.turns,
+                message_count=len(judge.transcript.messages),
+                speaker=judge.last.speaker if judge.last else None,
+                largest_prompt_tokens=self._largest_prompt,
+                usage=self._meter.usage(),
+                watched=self._watched,
+                nudges=self._nudges,
+            )
+            line = msgspec.json.encode(progress)
+            self._length = max(self._length, len(line))
             self._write(self._offset, line.ljust(self._length) + b"\n")
 
+    def note_message(self) -> None:
+        """Every charge is recorded. A message only moves the count of turns, so a rush of them need not each be."""
+        if self._stem and self._messages_noted < _MESSAGES_A_SECOND * (1 + self._judge.stopwatch.wall_time()):
+            self._messages_noted += 1
+            self.update()
+
     def is_told_to_stop(self) -> bool:
-        return bool(self._stem) and os.access(f"{self._stem}.stop", os.F_OK)
+        if not self._stem or (now := time.monotonic()) < self._look_again_at:
+            return False
+        if os.access(f"{self._stem}.stop", os.F_OK):
+            return True
+        self._look_again_at = now + _STOP_SECONDS
+        return False
 
     def close(self, outcome: Outcome, nested_in: Sequence[str]) -> None:
         """Put the run's line in the log in place of its record, after those of any killed runs. This may block."""
@@ -153,11 +174,12 @@ class LiveRun(NamedTuple):
     stem: str
 
     def tell_to_stop(self) -> bool:
-        """False if the run has ended meanwhile."""
+        """Once this returns, the run begins no more work. False if it had ended already."""
         with suppress(FileNotFoundError):
             os.close(os.open(f"{self.stem}.stop", _WRITE | os.O_CREAT, 0o666))
         if not (is_running := os.path.exists(f"{self.stem}.json")):
             remove(f"{self.stem}.stop")
+        time.sleep(_STOP_SECONDS)
         return is_running
 
 
@@ -201,6 +223,12 @@ def _log_killed_runs_once(path: str, second: int) -> None:
     log_killed_runs(path)
 
 
+def _stored(reason: Reason) -> dict[str, Any]:
+    """A policy of the user's own may put anything in its details."""
+    stored: dict[str, Any] = json.loads(as_line(logged_reason(reason, quotes=False)))
+    return stored
+
+
 def _owners(folder: str) -> dict[str, bool]:
     """Whether each is alive. Ask this before reading its records: an owner that ends well removes them first."""
     stems = {os.path.join(folder, name.partition(".")[0]) for name in names_in(folder) if not name.startswith(".")}
@@ -234,8 +262,7 @@ def _run_in(record: bytes, stem: str, lives: bool) -> LiveRun | None:
     line = {**fields, **msgspec.structs.asdict(progress), "format": run_log.FORMAT, "version": run_log.VERSION}
     if lives:
         line["seconds"] = max(progress.seconds, time.time() - heading.began)
-    else:
-        line["usage"] = {**progress.usage, "estimated": True}  # A call may have been under way.
+    line["usage"] = progress.usage.to_dict() | ({} if lives else {"estimated": True})  # A call may have been lost.
     line["time"] = timestamp(datetime.fromtimestamp(line.pop("began") + line["seconds"], timezone.utc))
     line["status"], code = ("running", "running") if lives else ("error", "killed")
     index = max(progress.message_count - 1, 0)

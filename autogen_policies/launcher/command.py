@@ -50,12 +50,12 @@ def resolved(command: Sequence[str]) -> list[str]:
     return [program, *command[1:]]
 
 
-def run_command(command: Sequence[str], folder: str, census: Census, tick: Callable[[bool], bool]) -> int:
-    """Run `command` under the launcher whose folder this is. A negative status is a signal.
+def run_command(command: Sequence[str], notes: str, census: Census, tick: Callable[[bool], bool]) -> int:
+    """Run `command` under the launcher whose file of `notes` this is. A negative status is a signal.
 
     `tick(is_over)` is called now and then, and says whether any run is still open.
     """
-    words, environment = list(command), _environment(folder)
+    words, environment = list(command), _environment(notes)
     pass_through_env(words, environment[VARIABLE])
     with _catching_signals() as signals:
         child = subprocess.Popen(words, env=environment, close_fds=False)
@@ -94,8 +94,8 @@ def exit_as(status: int) -> NoReturn:
     sys.exit(128 - status if status < 0 else status)
 
 
-def _environment(folder: str) -> dict[str, str]:
-    launches = os.pathsep.join(filter(None, [folder, os.environ.get(VARIABLE)]))
+def _environment(notes: str) -> dict[str, str]:
+    launches = os.pathsep.join(filter(None, [notes, os.environ.get(VARIABLE)]))
     return {**os.environ, VARIABLE: launches, "PYTHONPATH": path_with_startup(os.environ.get("PYTHONPATH"))}
 
 

@@ -19,10 +19,9 @@ from ..core.usage import Usage
 from ..fleet.live import log_killed_runs, records_beside
 from ..ledger.address import parse_address
 from ..policies.policy_data import Data, exact_leaf, to_data
-from .startup.sitecustomize import NOTES
 
 DEFAULT_POLICY: Data = {"any": [{"type": "Finished"}, {"type": "Loop"}]}
-RUNS = "runs.jsonl"
+RUNS, NOTES = "runs.jsonl", "notes"
 
 _SETTINGS = "settings.json"
 _LOSS = "the launcher's temporary folder was removed or its disk was full, so runs may be missing here"

@@ -7,10 +7,10 @@ from functools import reduce
 from typing import TypeVar
 
 from ..core.context import Requirements
-from ..core.event import Event
 from ..core.judge import Judge
 from ..core.outcome import Outcome
 from ..core.policy import AnyOf, Policy, Watched
+from ..core.usage import Charge, LiveMeter
 from ..fleet.live import LiveRecord
 from .base import BaseGuard
 from .block import blocks_around, check_name, tags_of
@@ -30,12 +30,12 @@ class Audience:
         # One line in each log, however many guards name it.
         logs = {log.path: log for each in reversed(self.guards) for log in each.state.logs}
         self._records = [LiveRecord(log) for log in logs.values()]
-        listeners = _distinct(listener for each in self.guards for listener in each.state.listeners)
-        self.listeners = [self._update_records, *listeners] if logs else listeners
+        self.listeners = _distinct(listener for each in self.guards for listener in each.state.listeners)
         self._fuses = [fuse for block in self.blocks if block.guard is not guard for fuse in block.fuses]
         self.policy = reduce(Policy.__or__, self._fuses, guard.policy)
         # In its own job, a guard's budgets go by the job's total.
-        self.job_meter = next((block.meter for block in self.blocks if block.guard is guard and block.totals), None)
+        job_meter = next((block.meter for block in self.blocks if block.guard is guard and block.totals), None)
+        self.meter = _RecordedMeter(job_meter, self._records)
         self.results: list[object] = []
         """Beside what the chat returns, the objects by which `outcome_of` finds the run."""
         self._callbacks = _distinct(each.state.on_stop for each in self.guards if each.state.on_stop)
@@ -83,7 +83,11 @@ class Audience:
     def open_records(self, judge: Judge, **links: object) -> None:
         """`links` are the fields of the run's log line that tie it to a job and to other runs."""
         for record in self._records:
-            record.open(judge, self.policy, links)
+            record.open(judge, self.meter, self.policy, links)
+
+    def heard(self) -> None:
+        for record in self._records:
+            record.note_message()
 
     def is_told_to_stop(self) -> bool:
         """Whether the `stop` command has named this run."""
@@ -110,10 +114,18 @@ class Audience:
         while self._callbacks:
             self._callbacks.pop(0)(outcome)
 
-    def _update_records(self, event: Event) -> None:
-        if event.kind in ("call", "message"):
-            for record in self._records:
-                record.update(event.usage, event.call.usage.prompt_tokens if event.call else 0)
+
+class _RecordedMeter(LiveMeter):
+    """A run's meter, which brings its live records up to date at each charge."""
+
+    def __init__(self, job: LiveMeter | None, records: list[LiveRecord]) -> None:
+        super().__init__(job)
+        self._records = records
+
+    def add(self, charge: Charge) -> None:
+        super().add(charge)
+        for record in self._records:
+            record.update(charge.amount.prompt_tokens)
 
 
 def parts_of(policy: Policy) -> tuple[Policy, ...]:

@@ -28,7 +28,7 @@ from ..core.policy import AnyOf
 from ..core.reader import INTERRUPTED, NOT_RUN, Reader
 from ..core.sentences import stop_for
 from ..core.stop import Stop
-from ..core.usage import Amount, LiveMeter
+from ..core.usage import Amount
 from ..core.verdict import Verdict
 from ..meter.pricer import LEAST_USEFUL_OUTPUT
 from ..wording.progress import Progress
@@ -90,7 +90,7 @@ class ChatRun(Scope):
     ) -> None:
         self.audience = audience = Audience(guard, parent)
         self._error: Exception | None = None
-        meter = LiveMeter(audience.job_meter)
+        meter = audience.meter
         judge = partial(Judge, progress=Progress(), meter=meter, live=True, runs_code=runs_code, tags=audience.tags)
         try:
             self._judge = judge(audience.policy_to_judge)
@@ -410,6 +410,7 @@ class ChatRun(Scope):
         for block in self.audience.blocks:
             judge.watched += map(judge.reason_for, block.review(message))
         self.events.message(message, reader)
+        self.audience.heard()
         return message
 
     def _seal(self) -> Outcome:

@@ -16,15 +16,14 @@ if TYPE_CHECKING:
 
 HERE = os.path.dirname(os.path.abspath(__file__))
 VARIABLE = "AUTOGEN_POLICIES_LAUNCHES"
-"""The folder of each launcher that this process is under, the innermost first."""
-NOTES = "notes"
+"""The file of notes in the folder of each launcher that this process is under, the innermost first."""
 HOSTS = {"autogen": "ConversableAgent", "autogen_agentchat": "TRACE_LOGGER_NAME"}
 """Each AutoGen, with a name that tells it from a program's own module."""
 TRANSPORTS = ("httpx", "httpx2", "requests", "aiohttp", "botocore.endpoint", "google.api_core.gapic_v1.method")
 """The libraries by which a model call can leave a process, and be metered."""
 
 _LAUNCHES = os.environ.get(VARIABLE, "")
-_FOLDERS = [folder for folder in _LAUNCHES.split(os.pathsep) if folder]
+_NOTES = [path for path in _LAUNCHES.split(os.pathsep) if path]
 _MODEL_PATHS = ("/completions", "/v1/messages", "/v1/responses", "/embeddings", "generateContent")
 
 
@@ -32,9 +31,9 @@ def report(kind: str, text: object) -> bool:
     """Add a line to each launcher's notes. It takes no lock, since a signal may have frozen the lock's holder."""
     line = f"{kind} {text}".replace("\n", " ").encode("utf-8", "backslashreplace") + b"\n"
     were_reached = True
-    for folder in _FOLDERS:
+    for path in _NOTES:
         try:
-            with open(os.path.join(folder, NOTES), "ab", buffering=0) as file:
+            with open(path, "ab", buffering=0) as file:
                 file.write(line)
         except OSError:
             were_reached = False
@@ -97,7 +96,7 @@ def _imported(host: "ModuleType") -> None:
     try:
         from autogen_policies.launcher.program import guard_host
 
-        guard_host(host, _FOLDERS, report)
+        guard_host(host, [os.path.dirname(path) for path in _NOTES], report)
     except Exception as error:
         _cannot_guard(host.__name__, error)
     finally:
@@ -170,7 +169,7 @@ def _check_in() -> None:
 def _start() -> None:
     # PYTHONPATH and the .pth file may each have added this folder, from two installs.
     sys.path[:] = [entry for entry in sys.path if not entry.endswith(os.path.join("launcher", "startup"))]
-    if _FOLDERS:
+    if _NOTES:
         _check_in()
         sys.meta_path.insert(0, _Finder())
         if hasattr(os, "register_at_fork"):
