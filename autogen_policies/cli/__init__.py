@@ -19,7 +19,7 @@ _COMMANDS = {
     "report": "report",
     "runs": "runs",
     "show": "runs",
-    "stop": "stop",
+    "stop": "run",
     "suggest": "report",
     "spend": "budgets",
     "pause": "budgets",

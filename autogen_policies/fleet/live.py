@@ -258,7 +258,7 @@ def _run_in(record: bytes, stem: str, lives: bool) -> LiveRun | None:
     try:
         progress = msgspec.convert(json.loads(second), _Progress)
     except ValueError:
-        progress = _Progress()
+        progress = _Progress(usage=Usage(usd=None if second else 0))  # Torn, or else it has spent nothing yet.
     line = {**fields, **msgspec.structs.asdict(progress), "format": run_log.FORMAT, "version": run_log.VERSION}
     if lives:
         line["seconds"] = max(progress.seconds, time.time() - heading.began)

@@ -3,28 +3,38 @@
 from __future__ import annotations
 
 import atexit
+import copy
 import importlib.util
 import json
 import operator
 import os
 import signal
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from concurrent import futures
+from dataclasses import replace
 from functools import partial, reduce
 from types import ModuleType
+from typing import Any, cast
 
+from ..core.context import RunContext
+from ..core.errors import WiringError
 from ..core.event import Event, Listener
+from ..core.message import Message
+from ..core.policy import AllOf, AnyOf, Authored, Check, Nudged, Policy, Watched
+from ..core.settings import store
+from ..core.stop import Stop
 from ..fleet.run_log import RunLog
 from ..meter import wire
 from ..policies.policy_data import from_data
+from ..policies.triggers import Finished
 from ..runtime import background, hosts
 from ..runtime.base import BaseGuard
 from ..runtime.chat_run import terminate_open_runs
 from ..runtime.frame import Frame, guard_the_program
 from .journal import RUNS, Settings
-from .watching import only_watching
 
+Note = Callable[[str], None]
 Report = Callable[[str, object], object]
 
 # These are imported at the first model call, which is too late to say that the package is only half installed.
@@ -65,7 +75,7 @@ class _Program:
         self._report = report
         self._reported: set[tuple[str, object]] = set()
         launches = [Settings.load(folder) for folder in folders]
-        watching = partial(only_watching, note=partial(self._report_once, "note"))
+        watching = partial(_only_watching, note=partial(self._report_once, "note"))
         policies = (watching(from_data(each.policy)) if each.watch else from_data(each.policy) for each in launches)
         listeners: list[Listener] = [self._on_event]
         if any(each.otel for each in launches):
@@ -122,3 +132,61 @@ def _keep_signals_across_forks() -> None:
 
     if hasattr(os, "register_at_fork"):
         os.register_at_fork(before=block, after_in_parent=unblock, after_in_child=unblock)
+
+
+def _only_watching(policy: Policy, note: Note) -> Policy:
+    """For `--watch`. Each part is watched by itself, so that the first to fire does not hide the others."""
+    if isinstance(policy, AnyOf):
+        return AnyOf(tuple(_only_watching(part, note) for part in policy.policies))
+    lenient = _lenient(policy, note)
+    # Finished stops nothing, and `report` and `suggest` need to know which runs went well.
+    return lenient if isinstance(lenient, Watched | Finished) else lenient.watch()
+
+
+def _lenient(policy: Policy, note: Note) -> Policy:
+    """The same policy, which reports what it would have raised."""
+    if isinstance(policy, AnyOf | AllOf):
+        return replace(policy, policies=tuple(_lenient(part, note) for part in policy.policies))
+    if isinstance(policy, Watched | Nudged | Authored):
+        return replace(policy, policy=_lenient(policy.policy, note))
+    twin = copy.copy(policy)  # Of the same type, so that the log still shows the user's policy.
+    store(twin, start=partial(_Trial, policy, note))
+    return twin
+
+
+class _Trial:
+    """One policy's check in one run. It also serves as that policy's context, to keep its demands from the run."""
+
+    def __init__(self, policy: Policy, note: Note, run: RunContext) -> None:
+        self._policy, self._note, self._run = policy, note, run
+        self._lacks_a_price: Callable[[], bool] = lambda: False
+        self._check: Check = lambda message: None
+        self._problem: Exception | None = None
+        try:
+            self._check = policy.start(cast(RunContext, self))
+        except WiringError as error:
+            self._problem = error
+        self._has_given_up = False
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._run, name)
+
+    def require_metering(self, *, prices: bool, by: Collection[str] | None = None) -> None:
+        self._lacks_a_price = lambda: prices and self._run.budgeted(by).usd is None
+
+    def __call__(self, message: Message) -> Stop | None:
+        if self._has_given_up:
+            return None
+        try:
+            self._check_wiring()
+            return self._check(message)
+        except WiringError as error:
+            self._has_given_up = True
+            self._note(f"without --watch this would have raised: {error}")
+            return Stop("cannot_watch", str(error))
+
+    def _check_wiring(self) -> None:
+        if self._problem:
+            raise self._problem
+        if self._lacks_a_price():
+            raise WiringError(f"{self._policy!r} cannot be kept: a model has no known price; limit tokens instead")

@@ -80,7 +80,7 @@ def test_a_killed_run_counts_once_though_it_is_beside_two_logs_and_is_logged_dur
 
 def test_a_damaged_record_is_named_and_the_log_is_read(log):
     record = leave_a_killed_run(write_log(log, [outcome()]))
-    record.write_text(record.read_text().replace('"tokens":51', '"tokens":-1'))
+    record.write_text(record.read_text().replace('"calls":2', '"calls":-1'))
     report = cli_json("report", log)
     assert report["runs"] == 1
-    assert "skipped the record of a run whose tokens" in report["warnings"][0]["sentence"]
+    assert "skipped the record of a run whose calls" in report["warnings"][0]["sentence"]

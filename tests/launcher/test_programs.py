@@ -72,6 +72,26 @@ except Exception as error:
     assert (summary["usage"]["usd"], summary["usage_is_whole"]) == (pytest.approx(model.bill.usd()), True)
 
 
+def test_an_agentchat_team_is_under_the_total(launcher, model):
+    pytest.importorskip("autogen_agentchat", reason="needs the agentchat extra")
+    program = """
+import asyncio, json, os
+from autogen_agentchat.agents import AssistantAgent
+from autogen_agentchat.teams import RoundRobinGroupChat
+from autogen_ext.models.openai import OpenAIChatCompletionClient
+config = json.loads(os.environ["MODEL_CONFIG"])
+client = OpenAIChatCompletionClient(**{name: config[name] for name in ("model", "base_url", "api_key")})
+team = RoundRobinGroupChat([AssistantAgent(name, client) for name in ("ann", "bob")], max_turns=100)
+print(len(asyncio.run(team.run(task="Hi")).messages))
+"""
+    save_policy(Finished(), launcher.folder / "policy.toml")
+    done = launcher.python(program, "--policy", "policy.toml", "--total-usd", "0.02", "--log", "runs.jsonl")
+
+    assert (done.returncode, endings(launcher.log())) == (3, [("fuse", "shared_budget")]), done.stderr
+    assert 0.015 < model.bill.usd() <= 0.02
+    assert_billed_once(launcher.log(), model.bill, done.stderr)
+
+
 def test_the_summary_as_json_gives_no_zero_for_what_was_not_seen(launcher):
     summary = json.loads(launcher.python("pass", "--json").stderr)
     assert (summary["usage"], summary["usage_is_whole"]) == (None, False)

@@ -12,6 +12,9 @@ from click.testing import CliRunner
 
 from autogen_policies.cli import main
 from autogen_policies.launcher.census import isolating_flags
+from autogen_policies.launcher.startup import sitecustomize
+from autogen_policies.meter import wire
+from autogen_policies.runtime import hosts
 
 TOUCH = (sys.executable, "-c", "open('started', 'w')")
 
@@ -84,6 +87,12 @@ print(json.dumps([dict(os.environ), [path.stat().st_mode & 0o777 for path in fil
 
     assert json.loads(done.stdout)[1] == [0o600]
     assert "hunter2" not in done.stdout + done.stderr
+
+
+def test_the_start_up_file_waits_for_every_library_that_is_instrumented():
+    assert {name: mark for name, (mark, _) in hosts.HOSTS.items()} == sitecustomize.HOSTS
+    # The others are SDKs, which import httpx.
+    assert {name for name in wire.HOOKS if not name.endswith("_client")} == set(sitecustomize.TRANSPORTS)
 
 
 IS_HOOKED = "import sys; print('sitecustomize' in repr(sys.meta_path))"
