@@ -23,6 +23,13 @@ except ImportError as error:
 __all__ = ["Telemetry"]
 
 _SCHEMA = "https://opentelemetry.io/schemas/1.41.0"
+_USAGE = {
+    "input_tokens": "gen_ai.usage.input_tokens",
+    "output_tokens": "gen_ai.usage.output_tokens",
+    "cache_read_tokens": "gen_ai.usage.cache_read.input_tokens",
+    "cache_write_tokens": "gen_ai.usage.cache_creation.input_tokens",
+    "output_reasoning_tokens": "gen_ai.usage.reasoning.output_tokens",
+}
 _TOKEN_BUCKETS = [4**power for power in range(14)]
 _CALL_BUCKETS = [0.01 * 2**power for power in range(14)]
 _RUN_BUCKETS = [0.25 * 2**power for power in range(15)]
@@ -110,35 +117,41 @@ class Telemetry:
             return
         model = _known(
             {
-                "gen_ai.operation.name": "chat",
+                "gen_ai.operation.name": call.operation,
                 "gen_ai.provider.name": call.provider,
                 "gen_ai.request.model": call.model,
                 "gen_ai.response.model": call.served,
-                "autogen_policies.estimated": usage.estimated,
+                "server.address": call.host,
+                "server.port": call.port,
             }
         )
-        spent = {
+        failure, cost = _known({"error.type": call.error}), {"autogen_policies.estimated": usage.estimated}
+        # Only what the provider counted is token usage. A hold or an estimate shows in the cost alone.
+        details = {name: call.reported.get(unit) for unit, name in _USAGE.items()} | {
             "gen_ai.agent.name": event.speaker,
-            "gen_ai.usage.input_tokens": usage.prompt_tokens,
-            "gen_ai.usage.output_tokens": usage.completion_tokens,
+            "gen_ai.response.finish_reasons": call.finish_reasons or None,
             "autogen_policies.usd": usage.usd,
         }
         ended = run.time_of(event)
         span = self._tracer.start_span(
-            f"chat {call.model}",
+            f"{call.operation} {call.model}",
             trace.set_span_in_context(run.span),
             trace.SpanKind.CLIENT,
-            {**model, **_known(spent), **_identity(event)},
+            {**model, **failure, **cost, **_known(details), **_identity(event)},
             start_time=ended - int(call.seconds * 1e9),
         )
+        if call.error:
+            span.set_status(trace.StatusCode.ERROR)
         span.end(ended)
-        self._tokens.record(usage.prompt_tokens, {**model, "gen_ai.token.type": "input"})
-        self._tokens.record(usage.completion_tokens, {**model, "gen_ai.token.type": "output"})
-        self._call_time.record(call.seconds, model)
+        for kind in ("input", "output"):
+            if (tokens := call.reported.get(f"{kind}_tokens")) is not None:
+                self._tokens.record(tokens, {**model, "gen_ai.token.type": kind})
+        if call.operation != "purchase":
+            self._call_time.record(call.seconds, {**model, **failure})
         if usage.usd is None:
-            self._unpriced.add(1, model)
-        else:
-            self._cost.add(usage.usd, model)
+            self._unpriced.add(1, {**model, **cost})
+        elif event.kind == "call":
+            self._cost.add(usage.usd, {**model, **cost})
 
     def _end(self, run: _TracedRun, event: Event, outcome: Outcome) -> None:
         reason, usage = outcome.reason, outcome.usage

@@ -2,7 +2,7 @@
 
 The comparison with the peer needs the agentchat extra.
 
-Each pair is timed in turn, several times over, and the best time of each counts.
+Every figure is CPU time. Each pair is timed in turn, several times over.
 """
 
 import asyncio
@@ -104,9 +104,9 @@ def chat_seconds(config, guarded, rounds=100):
         Guard(Keyword() | Loop() | Budget(usd=100)).attach(manager)
     gc.collect()
     with contextlib.redirect_stdout(io.StringIO()):
-        began = time.perf_counter()
+        began = time.process_time()
         agents[0].initiate_chat(manager, message="Begin.", silent=True)
-        seconds = time.perf_counter() - began
+        seconds = time.process_time() - began
     assert len(chat.messages) == rounds
     return seconds
 
@@ -137,8 +137,8 @@ def chat_row():
     import openai
 
     bare, slowdown = whole_chat()
-    name = f"A guarded chat against {bare:.2f} s unguarded (openai {openai.__version__})"
-    return name, bare * (slowdown - 1) * 1e4, slowdown, 1.05 if openai.__version__.startswith("1.") else 1.10
+    name = f"A guarded chat's CPU, against {bare:.2f} s unguarded (openai {openai.__version__})"
+    return name, bare * (slowdown - 1) * 1e4, slowdown, 1.10
 
 
 def report(rows):

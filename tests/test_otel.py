@@ -172,7 +172,7 @@ def test_the_names_are_those_of_the_conventions(converse, collector):
     known = {
         each for module in (gen_ai_attributes, gen_ai_metrics) for each in vars(module).values() if type(each) is str
     }
-    assert {name.split(".")[0] for name in names - known} == {"autogen_policies"}
+    assert {name.split(".")[0] for name in names - known} == {"autogen_policies", "server"}
     call = attributes(got.calls[0])
     assert call["gen_ai.provider.name"] == gen_ai_attributes.GenAiProviderNameValues.OPENAI.value
     assert got.calls[0].name == f"{call['gen_ai.operation.name']} {call['gen_ai.request.model']}"
@@ -211,6 +211,26 @@ def test_an_error_gives_its_type_but_not_its_text(converse, collector):
     got = collector.collect()
     assert attributes(got.runs[0])["error.type"] == "AuthenticationError"
     assert (got.runs[0].status.code, SECRET.encode() in got.bytes) == (Status.STATUS_CODE_ERROR, False)
+
+
+def test_a_failed_call_has_its_span_and_a_hold_is_never_token_usage(either, collector):
+    done = Reply(DONE, prompt_tokens=90, cached_tokens=40, cache_write_tokens=20, reasoning_tokens=5)
+    guard = Guard(Keyword() | Budget(usd=1), on_event=collector.listener())
+    either.chat(*either.pair(guard, [Fault(429, SECRET), Fault(504), done]))
+    got = collector.collect()
+    calls = [attributes(span) for span in got.calls]
+    assert [call.get("error.type") for call in calls] == ["429", "504", None]
+    assert [span.status.code == Status.STATUS_CODE_ERROR for span in got.calls] == [True, True, False]
+    assert [(call["autogen_policies.usd"] > 0, "gen_ai.usage.input_tokens" in call) for call in calls] == [
+        (False, False), (True, False), (True, True),
+    ]  # fmt: skip
+    counts = {name: count for name, count in calls[2].items() if name.startswith("gen_ai.usage.")}
+    assert list(counts.values()) == [90, either.model.bill.completion_tokens, 40, 20, 5]
+    assert counts.keys() <= {each for each in vars(gen_ai_attributes).values() if type(each) is str}
+    assert sum(point.sum for point in got.points["gen_ai.client.token.usage"]) == either.model.bill.tokens
+    timed = got.points["gen_ai.client.operation.duration"]
+    assert {attributes(point).get("error.type") for point in timed} == {"429", "504", None}
+    assert (calls[2]["server.address"], SECRET.encode() in got.bytes) == ("127.0.0.1", False)
 
 
 def test_an_unknown_cost_is_left_out_and_counted(either, collector):

@@ -30,6 +30,8 @@ DOUBT = 10
 
 _MODEST_OUTPUT, _MODEST_REASONING, _SHORT_OUTPUT = 2_048, 8_192, 256
 _CEILINGS_TO_SPARE = 20
+# With less than this left, a reply that is cut and thrown away would take too much of it.
+_MODEST_CALLS_TO_SPARE = 4
 _DOUBTED_CALLS_AT_ONCE = 8
 _CALLS_A_MINUTE, _LONG_CALLS_A_MINUTE = 16, 3
 _LARGEST_WINDOW = 1_050_000
@@ -137,7 +139,9 @@ class Bound:
         may_start_low = first and self._request.can_repeat and self._quirks.keeps_to_limit and not self.floor
         if may_start_low and not self._is_stated and not self._ceiling_is_to_spare(rooms):
             modest = self._modest_output()
-            if cut_at < modest / 2 and all(room.affords(room.quote.amount(modest), 2) for room in rooms):
+            if cut_at < modest / 2 and all(
+                room.affords(room.quote.amount(modest), _MODEST_CALLS_TO_SPARE) for room in rooms
+            ):
                 first = min(first, modest)
         if cut_at or not (may_start_low and is_in_doubt):
             return [Ask(first, least=cut_at + cut_at // 4)]

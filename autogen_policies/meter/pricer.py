@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import deque
 from dataclasses import dataclass
 from decimal import Decimal
 
@@ -19,6 +20,9 @@ from .requests import ModelRequest
 
 LEAST_USEFUL_OUTPUT = 16
 
+# Models at unknown hosts whose last bill was no dearer than the list. A program may build a guard for each request.
+_billed_as_listed: deque[object] = deque(maxlen=32)
+
 
 @dataclass(slots=True)
 class KnownModel:
@@ -26,7 +30,6 @@ class KnownModel:
 
     seller: str | None
     is_at_openai: bool
-    is_behind_gateway: bool
     facts: ModelFacts
     sizer: PromptSizer
     quirks: Quirks
@@ -38,10 +41,6 @@ class KnownModel:
     """The edition of the price list in which the tariff was found."""
     served: str | None = None
     has_overrun: bool = False
-
-    @property
-    def price_is_in_doubt(self) -> bool:
-        return self.is_behind_gateway and not self.habits.has_billed and isinstance(self.tariff, Listing)
 
 
 class Pricer:
@@ -71,6 +70,14 @@ class Pricer:
         if (request.fees.unbounded or request.fees.output_unit) and any(limit.needs_price for limit in limits):
             _check_fees(request, model.tariff)
 
+    def doubts(self, request: ModelRequest) -> bool:
+        """Whether the request goes to a gateway that has yet to show that it charges the list price."""
+        model = self.model(request)
+        if model.habits.has_billed or request.url is None or not isinstance(model.tariff, Listing):
+            return False
+        host = seller_at(request.url)
+        return host == "openrouter" or (host is None and (request.url, request.model) not in _billed_as_listed)
+
     def worst_case(self, request: ModelRequest, output: int) -> Amount:
         """Of a request that is yet to be made, and so does not say exactly where it will go."""
         model = self.model(request)
@@ -98,35 +105,26 @@ class Pricer:
     ) -> tuple[Amount, bool]:
         """`tokens` with their price, and whether that price is a guess. A lost reply has no receipt."""
         model = self.model(request)
+        if receipt and receipt.served and receipt.served != model.served:
+            model.served, model.tariff = receipt.served, self._tariff(request, receipt.served)
         stated, tier = (receipt.usd, receipt.tier or request.tier) if receipt else (None, request.tier)
-        if receipt:
-            self._learn(model, request, receipt)
         if model.tariff is None:
             return tokens._replace(usd=stated), False
         rates = model.tariff.rates(tokens.prompt_tokens, tier)
         listed = rates.cost(tokens.prompt_tokens, tokens.completion_tokens, counts)
-        if receipt and stated is not None:
-            if listed and receipt.completion_tokens is not None:
-                model.habits.markup = max(stated / listed, Decimal(1))
-                model.markup = max(model.markup, model.habits.markup)
+        if receipt:
+            _learn(model, request, receipt, listed)
+        if stated is not None:
             return tokens._replace(usd=stated), False
         is_resold = bool(receipt and receipt.has_own_prices) and isinstance(model.tariff, Listing)
         is_guess = is_resold or model.markup != 1 or rates.is_guess or not rates.knows(counts)
         return tokens._replace(usd=listed * model.markup), is_guess
-
-    def _learn(self, model: KnownModel, request: ModelRequest, receipt: Receipt) -> None:
-        model.habits.has_billed = True
-        if receipt.served and receipt.served != model.served:
-            model.served, model.tariff = receipt.served, self._tariff(request, receipt.served)
-        if receipt.tier and not request.tier and receipt.tier not in model.habits.tiers:
-            model.habits.tiers |= {receipt.tier}
 
     def _new_model(self, request: ModelRequest, key: object) -> KnownModel:
         name, habits = self.prices.real_name(request.model), self.prices.habits.setdefault(key, Habits())
         return KnownModel(
             seller=request.seller,
             is_at_openai=is_at_openai(request.url),
-            is_behind_gateway=seller_at(request.url) in (None, "openrouter") and request.url is not None,
             facts=facts_about(name, request.seller),
             sizer=PromptSizer(name, request.url),
             quirks=Quirks(takes_user_after_tool=not request.is_for_mistral),
@@ -161,6 +159,20 @@ def unlimited_output(request: ModelRequest, facts: ModelFacts, max_output: int |
         f"hard budget cannot bound {request.agent}'s calls. State the most that it reasons, with max_output= on the "
         "budget, or use Budget(..., hard=False)"
     )
+
+
+def _learn(model: KnownModel, request: ModelRequest, receipt: Receipt, listed: Decimal) -> None:
+    habits = model.habits
+    if receipt.tier and not request.tier:
+        habits.tiers |= {receipt.tier}
+    if receipt.usd is not None and listed and receipt.is_complete:
+        habits.markup = max(receipt.usd / listed, Decimal(1))
+        model.markup = max(model.markup, habits.markup)
+    # LiteLLM may state no cost for a stream, which says nothing of its price.
+    if not habits.has_billed and not (request.streams and receipt.has_own_prices and receipt.usd is None):
+        habits.has_billed, place = True, (request.url, request.model)
+        if habits.markup == 1 and isinstance(model.tariff, Listing) and place not in _billed_as_listed:
+            _billed_as_listed.append(place)
 
 
 def _check_fees(request: ModelRequest, tariff: Tariff | None) -> None:

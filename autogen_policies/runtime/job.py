@@ -13,7 +13,7 @@ from ..policies.approve import Approve
 from ..policies.budget import Budget
 from ..policies.shared_budget import SharedBudget
 from ..policies.timeout import Timeout
-from . import hosts
+from . import background, hosts
 from .audience import parts_of
 from .base import BaseGuard
 from .block import Block
@@ -63,13 +63,23 @@ class Job:
     def __exit__(self, *exception: object) -> None:
         assert self._entered
         self._entered[1].__exit__()
+        self._linger()
         self._scope.close(quietly=any(exception))
 
     async def __aenter__(self) -> Job:
         return self.__enter__()
 
     async def __aexit__(self, *exception: object) -> None:
-        self.__exit__(*exception)
+        try:
+            if self._scope.attempts:
+                await background.off_loop(self._linger)
+        finally:
+            self.__exit__(*exception)
+
+    def _linger(self) -> None:
+        """A stream that was dropped inside the block belongs on its bill."""
+        for attempt in self._scope.attempts.copy():
+            attempt.linger()
 
     @property
     def _scope(self) -> Block:

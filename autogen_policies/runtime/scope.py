@@ -35,6 +35,9 @@ class Halt(BaseException):
 class Unsettled(Protocol):
     """An attempt at a model call that may still hold money."""
 
+    def linger(self) -> None:
+        """If it is an open stream, wait a moment for its bill."""
+
     def abandon(self) -> futures.Future[None]: ...
 
 

@@ -44,7 +44,8 @@ def _divert(monkeypatch, transport, method, provider):
     send = getattr(transport, method)
 
     def diverted(self, request):
-        request.url = request.url.copy_with(scheme="http", host="127.0.0.1", port=provider.server_port)
+        if request.url.host != "127.0.0.1":
+            request.url = request.url.copy_with(scheme="http", host="127.0.0.1", port=provider.server_port)
         return send(self, request)
 
     monkeypatch.setattr(transport, method, diverted)
@@ -59,6 +60,8 @@ def _only_loopback(monkeypatch, tmp_path):
     monkeypatch.setenv("AWS_CONFIG_FILE", str(tmp_path / "none"))
     monkeypatch.setenv("AWS_SHARED_CREDENTIALS_FILE", str(tmp_path / "none"))
     monkeypatch.setenv("NO_GCE_CHECK", "true")
+    monkeypatch.setenv("ANONYMIZED_TELEMETRY", "False")
+    monkeypatch.setenv("LANGSMITH_TRACING", "false")
     resolve, others = socket.getaddrinfo, []
 
     def resolve_loopback(host, *arguments, **options):

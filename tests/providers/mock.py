@@ -119,6 +119,8 @@ class MockProvider(ThreadingHTTPServer):
         self.url = f"http://127.0.0.1:{self.server_port}"
         self.dialect = None
         self.script = ["Hello."]
+        self.services = {}
+        """By the end of a path: a function of the request's bytes that gives a response, its tokens and its cost."""
         self.asks, self.billed, self.refused = [], [], []
         threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
 
@@ -134,7 +136,11 @@ class MockProvider(ThreadingHTTPServer):
         dialect = self.dialect
         if dialect.ceiling and (ask.limit or 0) > dialect.ceiling:
             raise Refuse(400, dialect.too_high.format(limit=ask.limit, ceiling=dialect.ceiling))
-        say = self.script.pop(0) if len(self.script) > 1 else self.script[0]
+        if self.billed and self.billed[-1].ending == "length" and self._answered[0] == ask.prompt:
+            say = self._answered[1]  # It is asked again, with a higher limit.
+        else:
+            say = self.script.pop(0) if len(self.script) > 1 else self.script[0]
+        self._answered = ask.prompt, say
         say = say(ask) if callable(say) else say
         if isinstance(say, Refuse):
             if say.bills_prompt:
@@ -158,6 +164,10 @@ class MockProvider(ThreadingHTTPServer):
         return said
 
 
+def _as_bytes(text):
+    return text.encode() if isinstance(text, str) else text
+
+
 class _Handler(BaseHTTPRequestHandler):
     protocol_version = "HTTP/1.1"
     disable_nagle_algorithm = True
@@ -171,7 +181,14 @@ class _Handler(BaseHTTPRequestHandler):
 
     def do_POST(self):
         mock, dialect = self.server, self.server.dialect
-        body = json.loads(self.rfile.read(int(self.headers["content-length"])))
+        raw = self.rfile.read(int(self.headers["content-length"]))
+        mock.latest = self.path, self.headers, raw
+        for end, service in mock.services.items():
+            if self.path.partition("?")[0].endswith(end):
+                response, tokens, usd = service(raw)
+                mock.billed.append(Said("", "stop", tokens, 0, 0, 0, 0, usd))
+                return self._send(200, json.dumps(response))
+        body = json.loads(raw)
         if other := dialect.other(self.path, body):
             return self._send(200, json.dumps(other))
         mock.asks.append(ask := dialect.read(self.path, body))
@@ -189,12 +206,12 @@ class _Handler(BaseHTTPRequestHandler):
         if ask.streams and "alt=json" in unquote(self.path):  # How Google's older SDKs stream.
             return self._send(200, json.dumps(list(dialect.events(ask, said))))
         if ask.streams:
-            events = "".join(map(dialect.frame, dialect.events(ask, said)))
+            events = b"".join(map(_as_bytes, map(dialect.frame, dialect.events(ask, said))))
             return self._send(200, events, {"content-type": dialect.stream_type, **dict(dialect.headers)})
         return self._send(200, json.dumps(dialect.whole(ask, said)))
 
     def _send(self, status, text, headers=()):
-        data = text.encode()
+        data = _as_bytes(text)
         self.send_response(status)
         standard = {"content-type": "application/json", "content-length": len(data), "x-amzn-requestid": "1"}
         for name, value in {**standard, **dict(headers)}.items():

@@ -12,6 +12,11 @@ def search(query: str) -> str:
     return "No results."
 
 
+def _tool(given):
+    """`given` is True, or a function named `search`."""
+    return search if given is True else given
+
+
 def installed_autogen():
     if importlib.util.find_spec("autogen") is None:
         return "agentchat"
@@ -38,7 +43,7 @@ class ClassicTeam:
         if chats_first:
             user.initiate_chat(agent, message=task, max_turns=1, silent=True)
         if tools:
-            autogen.register_function(search, caller=agent, executor=user, description="Searches.")
+            autogen.register_function(_tool(tools), caller=agent, executor=user, name="search", description="Searches.")
         if policy is not None:
             self.guard = policy if isinstance(policy, Guard) else Guard(policy, prices=prices, wrap_up=wrap_up)
             self.guard.attach(user, agent)
@@ -68,12 +73,16 @@ class AgentChatTeam:
 
         module, _, name = config.pop("client").partition(".")
         client = getattr(importlib.import_module(f"autogen_ext.models.{module}"), name)(**config)
-        options = {"tools": [search] if tools else None, "model_client_stream": self.streams, "system_message": None}
+        options = {
+            "tools": [_tool(tools)] if tools else None,
+            "model_client_stream": self.streams,
+            "system_message": None,
+        }
         try:
             if policy is None:
                 return (await AssistantAgent("agent", client, **options).run(task=task)).messages[-1].to_text()
             self.guard = TeamGuard(policy, prices=prices)
-            agent = AssistantAgent("agent", self.guard.client(client), **options)
+            agent = AssistantAgent("agent", client, **options)
             team = RoundRobinGroupChat([agent], termination_condition=self.guard.condition, max_turns=200)
             self.guard.attach(team)
             await team.run(task=task)
@@ -83,3 +92,11 @@ class AgentChatTeam:
 
 
 Team = AgentChatTeam if AUTOGEN == "agentchat" else ClassicTeam
+
+
+def job(policy, **options):
+    if AUTOGEN != "agentchat":
+        return Guard(policy, **options).job()
+    from autogen_policies.agentchat import TeamGuard
+
+    return TeamGuard(policy, **options).job()

@@ -72,6 +72,7 @@ class Attempt:
         self._tightest: _Held | None = None
         self._sent: Params | None = None
         self._sent_at = 0.0
+        self._has_lingered = False
         self._spent: dict[Scope, Amount] | None = None
         # Two locks, so that a run can charge its meter and end while a store keeps the holds waiting.
         self._charging, self._using_stores = threading.RLock(), threading.Lock()
@@ -174,8 +175,10 @@ class Attempt:
 
     def linger(self) -> None:
         """Its scope is closing. Give an open stream a moment to bring its bill, and give it up if nobody reads it."""
-        if self.stream_ended and not self.stream_ended.wait(_LINGER_SECONDS) and self.is_dropped:
-            self.give_up(None)
+        if self.stream_ended and not self._has_lingered:
+            self._has_lingered = True
+            if not self.stream_ended.wait(_LINGER_SECONDS) and self.is_dropped:
+                self.give_up(None)
 
     def abandon(self) -> Future[None]:
         self.linger()
@@ -205,9 +208,7 @@ class Attempt:
         if any(limit.limits_output for _, limit in limits):
             bound.enforce(min(filter(None, (limit.max_output for _, limit in limits)), default=None))
         rooms = [self._room_under(scope, limit) for scope, limit in limits]
-        is_in_doubt = any(
-            limit.needs_price and scope.pricer.model(request).price_is_in_doubt for scope, limit in limits
-        )
+        is_in_doubt = any(limit.needs_price and scope.pricer.doubts(request) for scope, limit in limits)
         refusal = None
         for ask in bound.asks(rooms, is_in_doubt, cut_at) if bound.is_enforced else [Ask(0)]:
             if (refusal := self._hold_for(ask, limits, rooms)) is None or refusal[1].details.get("event") != "refused":
