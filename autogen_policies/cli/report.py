@@ -17,10 +17,9 @@ from ..fleet.report import build_report
 from ..fleet.run_table import RunTable
 from ..fleet.suggest import suggest_limits
 from ..policies.policy_file import save_policy
-from ..views.figures import percent
 from ..views.printout import print_report, print_suggestion
 from ..views.report import report_page
-from ..views.tables import Data, change
+from ..views.tables import Data, change, percent
 from ..views.terminal import inert, print_json, say, warn
 from . import json_option
 from .logs import html_option, logs_argument, reading, save_page, since_option, until_option, where_option

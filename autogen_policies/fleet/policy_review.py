@@ -70,8 +70,12 @@ def caps_of(data: Mapping[str, Any]) -> dict[str, float]:
 
 
 def own_caps(part: Mapping[str, Any]) -> dict[str, float]:
+    return _limits(part) if limits_whole_run(part) else {}
+
+
+def limits_whole_run(part: Mapping[str, Any]) -> bool:
     """A limit on some agents, or on nested turns too, counts something other than the run's own measure."""
-    return {} if any(map(part.get, ("by", "nested"))) or part.keys() & {"watch", "nudge"} else _limits(part)
+    return not any(map(part.get, ("by", "nested"))) and not part.keys() & {"watch", "nudge"}
 
 
 def _limits(leaf: Mapping[str, Any]) -> dict[str, float]:

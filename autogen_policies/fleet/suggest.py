@@ -15,7 +15,7 @@ from ..core.policy import Policy
 from ..core.text import counted
 from ..policies.policy_data import Data, exact_leaf, from_data, to_data
 from .log_reader import MEASURES, STATUSES
-from .policy_review import CAP_SETTINGS, Caution, alternatives, caps_of, own_caps, review
+from .policy_review import CAP_SETTINGS, Caution, alternatives, caps_of, limits_whole_run, own_caps, review
 from .report import input_cautions
 from .run_table import Ending, RunTable, in_units
 
@@ -24,7 +24,7 @@ VERSION = 1
 _AUTOGENS_CAPS = {"max_round", "autogen_max_turns", "reply_cap"}
 _CAP_CODES = {"max_turns", "max_messages", "max_tool_calls", "budget", "shared_budget", "timeout", *_AUTOGENS_CAPS}
 # Some programs always end so, as one that is built to run a set number of rounds. Beside successes, they are no guide.
-_MAY_BE_HEALTHY = {"no_answer", "direct_call", *_AUTOGENS_CAPS}
+_MAY_BE_HEALTHY = {"no_answer", "no_edge", "direct_call", *_AUTOGENS_CAPS}
 # A hard budget holds a call's worst case, and without the model's tokenizer it counts each byte of the prompt as a
 # token. So a run needs room for more than it is billed.
 _BYTES_PER_TOKEN = 5
@@ -135,7 +135,7 @@ def _with_limits(parts: list[Data], limits: Mapping[str, float]) -> Policy:
     """Change the caps that are there, keeping their other settings, and add the ones that are not."""
     for kind, settings in CAP_SETTINGS.items():
         new = {setting: limits[measure] for measure, setting in settings.items() if measure in limits}
-        holders = [part for part in parts if part.get("type") == kind and _limits_whole_run(part)]
+        holders = [part for part in parts if part.get("type") == kind and limits_whole_run(part)]
         for holder in holders:
             holder.update(new)
         if new and not holders:
@@ -143,23 +143,17 @@ def _with_limits(parts: list[Data], limits: Mapping[str, float]) -> Policy:
     return from_data({"any": parts})
 
 
-def _limits_whole_run(part: Data) -> bool:
-    """A limit on some agents, or on nested turns too, counts something that the log does not measure."""
-    return not any(map(part.get, ("watch", "nudge", "by", "nested")))
-
-
 def _effect(table: RunTable, limits: Mapping[str, dict[str, Any]], healthy: set[Ending]) -> tuple[Data, Counter[str]]:
     """What the limits would have cut and saved; and, by code, the runs that a cap stopped near or under them."""
-    reach = [0.0] * len(table)  # How far each run went, as a multiple of the first limit that it would have met.
+    reach = np.zeros(len(table))  # How far each run went, as a multiple of the first limit that it would have met.
     for measure, figures in limits.items():
-        limit, figures["runs_over"] = figures["limit"], 0
-        for row, value in enumerate(table.columns[measure]):
-            figures["runs_over"] += value > limit
-            reach[row] = max(reach[row], value / limit)  # In this order, max ignores NaN.
+        multiples = np.asarray(table.columns[measure]) / figures["limit"]
+        figures["runs_over"] = int((multiples > 1).sum())
+        reach = np.fmax(reach, multiples)  # fmax ignores the NaN of a run with no price.
     endings = list(table.endings)
     cut, healthy_cut = dict.fromkeys(STATUSES, 0), 0
     censored: Counter[str] = Counter()
-    for ending, multiple in zip(table.ending_ids, reach, strict=True):
+    for ending, multiple in zip(table.ending_ids, reach.tolist(), strict=True):
         status, code = endings[ending]
         cut[status] += multiple > 1
         if endings[ending] in healthy:

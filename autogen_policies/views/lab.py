@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from functools import reduce
 from operator import or_
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from ..core.outcome import Outcome
 from ..core.policy import Policy
@@ -38,38 +38,23 @@ _FAULTS = (
     "the weight has gone missing",
 )
 
-Case = Literal["premature stop", "approved", "bounded failure", "runaway", "ignored approval"]
-
-_COLOURS = {
-    "approved": "success",
-    "bounded failure": "fuse",
-    "premature stop": "error",
-    "runaway": "error",
-    "ignored approval": "error",
-}
 _CAPS = (2, 4, 6, 8, 10, 12, 16, 20, 30)
 _BUDGETS = (500, 1000, 1500, 2000, 2500, 3000, 4000, 5000, 6000, 8000)
 _NONE = "none"
 """Stands for None in a dropdown, which takes None itself to mean that nothing is chosen."""
 
 
-@dataclass(frozen=True)
-class Trial:
-    """`messages` leaves out the task, so that the last of them is message number `messages`."""
+class Trial(NamedTuple):
+    """How an experiment ended, and what it teaches. `colour` is the status whose colour the verdict takes."""
 
-    case: Case
+    colour: str
     title: str
     lesson: str
-    messages: int
-    tokens: int
     outcome: Outcome
-
-    def __str__(self) -> str:
-        return f"{self.title} ({self.cost})"
 
     @property
     def cost(self) -> str:
-        return f"{counted(self.messages, 'message')}, {counted(self.tokens, 'token')}"
+        return f"{counted(self.outcome.turns, 'message')}, {counted(self.outcome.usage.tokens, 'token')}"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -115,8 +100,8 @@ class Experiment:
     def run(self) -> Trial:
         policy = self.policy
         outcome = replay(self.messages(), MaxTurns(None) if policy is None else policy)
-        case, title, lesson = self._judge(outcome)
-        return Trial(case, title, lesson + self._overshoot(outcome), outcome.turns, outcome.usage.tokens, outcome)
+        colour, title, lesson = self._judge(outcome)
+        return Trial(colour, title, lesson + self._overshoot(outcome), outcome)
 
     def _overshoot(self, outcome: Outcome) -> str:
         if self.token_budget is None or outcome.usage.tokens <= self.token_budget:
@@ -130,25 +115,25 @@ class Experiment:
         fault = _FAULTS[(number - 1) % len(_FAULTS)]
         return f"I cannot APPROVE this yet: {fault}." if self.objections_quote else f"Please revise it: {fault}."
 
-    def _judge(self, outcome: Outcome) -> tuple[Case, str, str]:
+    def _judge(self, outcome: Outcome) -> tuple[str, str, str]:
         stop = outcome.reason.index
         approval = None if self.approves_at is None else 2 * self.approves_at
         if outcome.status == "success" and stop == approval:
-            return "approved", "Approved", "The chat stopped on the critic's approval, and spent nothing after it."
+            return "success", "Approved", "The chat stopped on the critic's approval, and spent nothing after it."
         if outcome.status == "success":
             lesson = "An objection held the word APPROVE, so a rejected draft passed for done. Try signal matching."
-            return "premature stop", "Premature stop", lesson
+            return "error", "Premature stop", lesson
         if approval is not None and approval <= stop:
             wasted = outcome.usage.tokens - (WRITER_TOKENS + CRITIC_TOKENS) * approval // 2
             loss = f"{counted(wasted, 'more token')} bought nothing" if wasted else "good work counts as a failure"
             lesson = f"No policy was listening for APPROVE, so {loss}."
-            return "ignored approval", f"The approval at message {approval} was ignored", lesson
+            return "error", f"The approval at message {approval} was ignored", lesson
         if outcome.status == "fuse":
             fuse = "token budget" if outcome.reason.code == "budget" else "message cap"
             why = "the critic was never going to approve" if approval is None else f"approval was due at {approval}"
-            return "bounded failure", "Bounded failure", f"The {fuse} ended the chat with no answer; {why}."
+            return "fuse", "Bounded failure", f"The {fuse} ended the chat with no answer; {why}."
         lesson = f"Only the lab's cut-off at {CUT_OFF} messages ended it. Add a message cap or a token budget."
-        return "runaway", "Runaway", lesson
+        return "error", "Runaway", lesson
 
 
 def _reply(speaker: str, text: str, tokens: int) -> dict[str, Any]:
@@ -202,13 +187,13 @@ class Lab:
         self._controls["matching"].disabled = not experiment.stop_on_approve
         policy = span("code soft", "no policy") if experiment.policy is None else policy_line(trial.outcome)
         lines = div("", trial.lesson), div("", policy)
-        self._deck.load(trial.outcome, banner(_COLOURS[trial.case], trial.title, span("pill", trial.cost), lines))
+        self._deck.load(trial.outcome, banner(trial.colour, trial.title, span("pill", trial.cost), lines))
 
     def _repr_mimebundle_(self, **options: Any) -> dict[str, Any]:
         return {**self._deck.widget._repr_mimebundle_(**options), "text/plain": repr(self)}
 
     def __repr__(self) -> str:
-        return f"<Lab {self._trial}>"
+        return f"<Lab {self._trial.title} ({self._trial.cost})>"
 
 
 def _controls(preset: Experiment) -> dict[str, Any]:

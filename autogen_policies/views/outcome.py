@@ -10,10 +10,9 @@ from ..core.outcome import Outcome
 from ..core.text import counted, shorten, text_of
 from ..fleet.run_line import LoggedOutcome
 from ..ledger.address import without_passwords
-from .charts import bar, plot, section, tile
-from .figures import figure, limit_text, minute, name, short_ids
-from .markup import BASE, CHAT, Content, Html, div, element, page, root, span, stylesheet
+from .markup import BASE, CHAT, Content, Html, bar, div, element, page, plot, root, section, span, stylesheet, tile
 from .story import Story, facts_of
+from .tables import figure, limit_text, minute, name, short_ids
 from .transcript import text_block, transcript
 
 _TITLES = {

@@ -9,9 +9,8 @@ from ..core.text import counted, text_of
 from ..core.usage import Usage
 from ..fleet.run_line import LoggedOutcome, LoggedRun, time_text
 from . import tables
-from .figures import Table, clipped, figure, minute, name, percent, short_ids
 from .story import Story, abridged, facts_of
-from .tables import Data, Groups
+from .tables import Data, Groups, Table, clipped, figure, minute, name, percent, short_ids
 from .terminal import print_table, say, say_indented
 
 

@@ -13,10 +13,8 @@ from ..fleet.comparison import PERIOD_SECONDS
 from ..fleet.log_reader import STATUSES
 from ..fleet.run_line import parse_time
 from . import tables
-from .charts import axis, bar, levels, plot, section, table, tile
-from .figures import RANKS, Table, figure, limit_text, minute, name, percent
-from .markup import Content, Html, div, element, page, span
-from .tables import Data, Difference, Groups
+from .markup import Content, Html, axis, bar, div, element, levels, page, plot, section, span, table, tile
+from .tables import RANKS, Data, Difference, Groups, Table, figure, limit_text, minute, name, percent
 
 _MOST_FILES = 3
 _OPEN_ROWS, _OPEN_PERIODS = 12, 7

@@ -15,7 +15,7 @@ from ..core.usage import Amount
 from ..fleet.policy_review import CAP_SETTINGS, caps_of
 from ..fleet.run_line import LoggedOutcome
 from ..policies.policy_data import logged_leaf, to_data
-from .figures import figure
+from .tables import figure
 
 _AGENT_COLOURS = 6
 _MOST_CHARACTERS = 4000

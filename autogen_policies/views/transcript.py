@@ -8,8 +8,7 @@ from itertools import groupby
 from ..core.message import Call, Message
 from ..core.text import counted, shorten
 from ..ledger.address import without_passwords
-from .charts import section
-from .markup import Html, div, element, span
+from .markup import Html, div, element, section, span
 from .story import Finding, Story, abridged
 
 _OPENING, _CLOSING = 3, 6

@@ -33,20 +33,20 @@ FIGURES = [
 @pytest.mark.parametrize(("settings", "title", "messages", "tokens"), FIGURES, ids=[str(row[0]) for row in FIGURES])
 def test_the_verdict_names_the_case_and_its_cost(settings, title, messages, tokens):
     trial = Experiment(**settings).run()
-    assert (trial.title, trial.messages, trial.tokens) == (title, messages, tokens)
+    assert (trial.title, trial.outcome.turns, trial.outcome.usage.tokens) == (title, messages, tokens)
 
 
 def test_signal_matching_waits_for_the_approval_whichever_review_gives_it():
     for review, quotes in itertools.product(range(1, 21), [True, False]):
         trial = Experiment(approves_at=review, objections_quote=quotes).run()
-        assert (trial.case, trial.messages) == ("approved", 2 * review)
+        assert (trial.title, trial.outcome.turns) == ("Approved", 2 * review)
 
 
 @pytest.mark.parametrize(("approves_at", "budget", "is_over"), [(5, 2000, True), (None, 2000, True), (5, 2100, False)])
 def test_spending_past_the_budget_is_explained(approves_at, budget, is_over):
     trial = Experiment(approves_at=approves_at, token_budget=budget).run()
-    assert (trial.tokens, "the last one went past 2,000" in trial.lesson) == (2100, is_over)
-    assert ("a success beats a fuse" in trial.lesson) == (is_over and trial.case == "approved")
+    assert (trial.outcome.usage.tokens, "the last one went past 2,000" in trial.lesson) == (2100, is_over)
+    assert ("a success beats a fuse" in trial.lesson) == (is_over and trial.title == "Approved")
 
 
 def test_an_ignored_approval_says_what_was_wasted():
@@ -63,8 +63,8 @@ def test_real_agents_with_the_same_lines_end_as_the_lab_says(either, settings):
     guard = Guard(experiment.policy)
     either.writer_and_critic(guard, writer=script[::2], critic=script[1::2], task=task["content"])
     trial = experiment.run()
-    assert (guard.outcome.status, guard.outcome.turns) == (trial.outcome.status, trial.messages)
-    assert either.model.bill.tokens == trial.tokens
+    assert (guard.outcome.status, guard.outcome.turns) == (trial.outcome.status, trial.outcome.turns)
+    assert either.model.bill.tokens == trial.outcome.usage.tokens
 
 
 @pytest.mark.parametrize(
