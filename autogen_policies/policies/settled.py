@@ -49,5 +49,5 @@ def _has_settled(standing: Standing) -> bool:
         return standing.is_confirmed or silent > 0 or len(lull) > _MESSAGES
     # Without closing words, the same code may be a poll, and one message from each agent a vote.
     is_a_vote = len({line.speaker for line in lull}) == len(lull)
-    is_at_work = any(line.message.calls or line.remark.acts & OPEN for line in lull)
+    is_at_work = any(line.message.calls or (line.remark.acts & OPEN and not line.answers_a_blank) for line in lull)
     return len(lull) > _MESSAGES and not (is_a_vote or is_at_work)

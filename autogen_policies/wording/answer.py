@@ -16,18 +16,18 @@ from .remark import CLOSING, OPEN, Act, clipped, figures_of
 from .standing import Line, Role, Standing
 
 WEIGHTS: Mapping[str, float] = {
-    "messages since": -2.2,
-    "share of the task's words": 2.0,
+    "messages since": -2.3,
+    "share of the task's words": 1.9,
     "share taken up by later work": -2.0,
     "other code came later": -1.8,
-    "was approved": 0.7,
-    "reports on an output": 2.5,
+    "was approved": 0.8,
+    "reports on an output": 2.6,
     "follows a colleague's work": 1.4,
-    "is the second voice on the first's work": -2.3,
-    "is a reviewer's": -1.3,
-    "is an output that nobody reported": 1.0,
+    "is the second voice on the first's work": -2.4,
+    "is a reviewer's": -1.4,
+    "is an output that nobody reported": 0.9,
     "gives the stop word": 1.3,
-    "holds a figure": 0.6,
+    "holds a figure": 0.5,
     "holds code": 2.0,
     "presents something": 2.0,
     "promises": -1.4,
@@ -85,8 +85,9 @@ class Candidates:
         works = [at for at in said if lines[at].role is Role.WORK]
         said = [at for at in said if at in works or not standing.is_the_user(lines[at].speaker)]
         if not works:  # "Done." or a question may be all that the task called for, unless work failed or is to come.
-            said = [at for at in said if lines[at].remark.acts != {Act.COURTESY}][-1:]
-            has_failed = standing.has_failed or any(line.has_failed for line in lines)
+            is_a_lone_reply = said == [len(lines) - 1] and not self._signals
+            said = [at for at in said if is_a_lone_reply or lines[at].remark.acts != {Act.COURTESY}][-1:]
+            has_failed = any(line.has_failed or line.role is Role.FAILURE for line in lines)
             return [at for at in said if not (has_failed or _puts_work_off(lines[at]))]
         figures = self._agreed_figures()
         task = max((at for at, line in enumerate(lines[: works[-1]]) if self._sets_a_task(line)), default=0)
@@ -112,6 +113,7 @@ class Candidates:
         follows_work = line.is_reply and last_said is not line and last_said.role is Role.WORK
         follows_a_colleague = follows_work and _is_a_draft(last_said) and last_said.speaker != line.speaker
         voices = list(dict.fromkeys(old.speaker for old in (*drafts, line)))
+        says_little = len(line.terms) < 2 and not (line.figures or line.news)
         response = later[0].remark.acts if later and later[0].speaker != line.speaker else frozenset()
         return {
             "messages since": log1p(sum(bool(new.text) for new in later)),
@@ -119,7 +121,7 @@ class Candidates:
             "share taken up by later work": max((_share(line, new) for new in later_drafts), default=0),
             "other code came later": any(new.remark.code and not new.has_failed for new in later_drafts),
             "was approved": Act.VERDICT in response and not response & OPEN,
-            "reports on an output": follows_work and not _is_a_draft(last_said) and not remark.code,
+            "reports on an output": follows_work and not (_is_a_draft(last_said) or remark.code or says_little),
             "follows a colleague's work": follows_a_colleague,
             "is the second voice on the first's work": follows_a_colleague and voices[1:] == [line.speaker],
             "is a reviewer's": bool(drafts and line.is_reply and cues.NAMES_A_REVIEWER.search(line.speaker.lower())),
@@ -127,7 +129,7 @@ class Candidates:
             "gives the stop word": line.message.index in self._signals,
             "holds a figure": bool(line.figures),
             "holds code": bool(remark.code),
-            "presents something": remark.has(cues.PRESENTING, slice(3)),
+            "presents something": remark.has(cues.PRESENTING, slice(3)) and not says_little,
             "promises": Act.PROMISE in remark.acts,
             "was said before": any(old.text == line.text for old in earlier),
         }
@@ -182,9 +184,9 @@ class Candidates:
 
 
 def _puts_work_off(line: Line) -> bool:
-    """Whether it promises work or orders it. A question to the user does neither."""
-    acts = line.remark.acts
-    return Act.PROMISE in acts or (Act.REQUEST in acts and not line.text.endswith(("?", "？")))
+    """Whether it promises work, orders it or gives it up. A question to the user does none of these."""
+    remark = line.remark
+    return Act.PROMISE in remark.acts or remark.has(cues.ORDER) or remark.has(cues.INABILITY)
 
 
 def _is_a_draft(line: Line) -> bool:

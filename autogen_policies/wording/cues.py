@@ -53,8 +53,9 @@ OFFER = _any(
     r"(?:message|reply|response|input) (?:\w+ ){0,4}(?:blank|empty|cut off|come through)",
     r"para ayudar\w*|algo más|no dudes?|otra pregunta|n'hésite\w*|autre chose|weitere fragen|zur verfügung",
     r"mais alguma|à disposição|altre domande|обращайтесь|дайте знать",
+    r"autres? questions?|si besoin|keine weiteren|si necesitas|se precisar",
     unspaced="随时|隨時|其他[问問需]|还有什么|いつでも|お気軽に|[他何]にも?.{0,8}(?:あれば|ありまし)|お知らせください"
-    "|언제든|궁금한|필요하시면",
+    "|언제든|궁금한|필요하시면|(?:如果|如有|若)[^。]{0,12}(?:需要|需求|[问問][题題])|ございましたら|ございますか",
 )
 """More help, or readiness for a task that nobody has. Its "if", "please" and "?" leave nothing open."""
 COURTESY = _any(
@@ -63,8 +64,9 @@ COURTESY = _any(
     r"have an? \w+ (?:\w+ )?(?:day|one|evening|week|weekend|time|trip)|hope (?:th|you|it)\w*|until next|no problem",
     r"^(?:will do|got it|understood|sure|ok|okay|enjoy)(?: thing)?(?=\W*$)|that(?:'s| is) kind|means a lot",
     r"de nada|hasta luego|de rien|bonne journée|à bientôt|schönen tag|не за что|cảm ơn",
+    r"até (?:mais|logo|a próxima)|agrade[çz]c?o|fico feliz|me alegr\w+|wiedersehen|freut mich|je vous souhaite",
     unspaced="[谢謝][谢謝]|感[谢謝]|多谢|不客[气氣]|再[见見]|辛苦|愉快|高兴|祝[你您]|ありがとう|どういたしまして|こちらこそ"
-    "|お疲れ|감사|고맙|천만에|수고|ขอบคุณ|धन्यवाद",
+    "|期待|下次|お楽しみ|お疲れ|감사|고맙|천만에|수고|ขอบคุณ|धन्यवाद",
 )
 VERDICT = _any(
     *_RIGHT.split(),
@@ -91,7 +93,8 @@ ABOUT_THE_WORK = _any(
     r"i|we|you|me|us|let's|my|our|your|everyone|team\w*|each other|problems?|tasks?|approach\w*|methods?|answers?",
     r"results?|code|script|reasoning|calculat\w+|\w*check\w*|verif\w+|feedback|draft|revis\w+|solutions?|always",
     r"discussion|conversation|collaborat\w+|clear(?:ly)?|concise|vivid\w*|effective\w*|captur\w+|beautifully",
-    r"^(?:it|this)(?:'s| also)? \w+",
+    r"^(?:it|this)(?:'s| also)? \w+|ich|wir|ihnen|je|nous|vous|usted|você|я|мы|вы|вам",
+    unspaced="[您你我私]|[对對][话話]|任[务務]",
 )
 """Such a sentence reflects on the team or its work, and adds nothing to the subject."""
 PRESENTING = _any(r"here(?:'s| is| are)|(?:answer|result|it) is(?= \w)|how about", unspaced=r"[:：](?!\d)|[\"“「]")
@@ -107,18 +110,23 @@ HARMLESS = _any(
     r"|assist)\w*",
 )
 """Wording that only looks like one of the patterns below."""
+INABILITY = _any(
+    r"(?:i|we)(?:'m| am| was)? (?:\w+ )?(?:could not|couldn't|cannot|can't|unable)",
+    r"(?:i|we) (?:\w+ )?(?:do|did)(?: not|n't) (?:have|know)",
+    r"no (?:pude|puedo)|ne peux pas|não (?:consegui|posso)|не (?:удалось|могу)",
+    unspaced="我[无無]法|できません",
+)
 FAILURE = _any(
-    r"(?:i|we) (?:\w+ )?(?:could not|couldn't|cannot|can't|(?:do|did)(?: not|n't) (?:have|know|find)|lack|failed)",
-    r"unable to|(?:not|n't) able to|unfortunately|not (?:be )?(?:found|attached)|no access|for trying|no luck",
-    r"no (?:pude|puedo)|lo siento|désolée?|ne peux pas|leider|não (?:consegui|posso)|purtroppo|не (?:удалось|могу)",
-    unspaced="无法|無法|抱歉|找不到|できません|申し訳|죄송|수 없",
+    r"(?:i|we) (?:\w+ )?(?:lack|failed)|unable to|(?:not|n't) (?:able to|find)|unfortunately|no access|for trying",
+    r"not (?:be )?(?:found|attached)|no luck|lo siento|désolée?|leider|purtroppo",
+    unspaced=f"{INABILITY.pattern}|[无無]法|抱歉|找不到|申し訳|죄송|수 없",
 )
 OBJECTION = _any(
     r"wrong|incorrect\w*|flaw\w*|missing|lacks|disagree\w*|(?:an?|one|some) (?:\w+ )?(?:mistake|error|bug|issue|slip)",
     r"(?:not|\w+n't|cannot) (?:\w+ ){0,2}(?:correct|right|complete|done|agree|approved?|accept|ready|work|sure)",
     r"^no(?=,|\W*$)",
     r"(?:is |'s |^)too \w+|a bit|needs? (?:more|some|work)|(?:should|could) be|however|but|though|yet|still|instead",
-    r"pero|sin embargo|falta|mais|cependant|aber|jedoch|nicht|fehlt|porém|mas|però|tuttavia|но|однако",
+    r"pero|sin embargo|falta|(?<!até )mais|cependant|aber|jedoch|nicht|fehlt|porém|mas|però|tuttavia|но|однако",
     unspaced="但|不过|然而|错误|不对|不正确|不同意|缺少|しかし|ただ[、し]|ですが|間違|하지만|그러나|다만",
 )
 PROMISE = _any(
@@ -138,6 +146,8 @@ REQUEST = _any(
     unspaced=r"[?？؟]\W*$|请|請|建议|ください|提案|주세요|보세요",
 )
 """Someone is asked to act, to answer or to weigh a proposal."""
+ORDER = re.compile(r"^(?:@?\w+ ?[,:，] ?(?:please|kindly|you (?:should|must)|请)|please (?!.*\byou))")
+"""A request that is addressed to a colleague."""
 ASKS_FOR_A_CHECK = _any(r"check|verif\w+|confirm\w*|review|agree|correct|feedback|thoughts")
 NO_SOLUTION = _any(
     r"(?:not (?:\w+ )?enough|insufficient|missing|lack\w*) (?:\w+ ){0,2}(?:information|data)|unsolvable",
@@ -152,6 +162,7 @@ BLANK_MESSAGE = _any(
     r"blank|empty|messages?|mensaje|mensagem|messaggio|nachricht|сообщени[ея]",
     unspaced="消息|信息|收到|输入|メッセージ|메시지",
 )
+ENGLISH = _any(r"the|and|of|with|for|that|this|are|you|it|is|to")
 NEXT_STEP = _any(r"^(?:now|next|then)")
 
 PLAN = _any(r"plan|roadmap|план", unspaced="计划|計画|계획")

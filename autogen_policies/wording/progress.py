@@ -122,10 +122,11 @@ class Progress:
 
 
 def _words_at_the_ends(text: str) -> list[bytes] | None:
-    """None for a text in another script."""
+    """None for a text in another script, or a short one with accents: the closing words are mostly English."""
     ends = f"{text[:_EDGE]} {text[-_EDGE:]}" if len(text) > 2 * _EDGE else text
     encoded = ends.encode(errors="replace")
-    return encoded.translate(_WORDS_ONLY).split() if len(encoded) < 1.2 * len(ends) else None
+    is_foreign = len(encoded) > (1.2 if len(text) > _EDGE else 1.02) * len(ends)
+    return None if is_foreign else encoded.translate(_WORDS_ONLY).split()
 
 
 def _partial_result(heard: Iterable[_Heard], signals: Mapping[int, Signal]) -> str:

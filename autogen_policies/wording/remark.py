@@ -79,12 +79,20 @@ class Remark:
         pieces = [piece.strip() for piece in _SENTENCE_END.split(prose) if any(map(str.isalnum, piece))]
         pieces[:1] = filter(None, _INTERJECTION.split(pieces[0])) if pieces else ()
         last = max(_OPENING_SENTENCES, len(pieces) - _CLOSING_SENTENCES)
-        self.sentences = [*map(_read, pieces[:_OPENING_SENTENCES]), *map(_read, pieces[last:])]
+        self.sentences = [part for piece in pieces[:_OPENING_SENTENCES] for part in _read_apart(piece)]
         if middle := " ".join(pieces[_OPENING_SENTENCES:last]):
-            self.sentences.insert(_OPENING_SENTENCES, Sentence("", Act.STATEMENT, stems_of(middle), figures_of(middle)))
+            self.sentences.append(Sentence("", Act.STATEMENT, stems_of(middle), figures_of(middle)))
+        self.sentences += map(_read, pieces[last:])
         self.acts = frozenset(sentence.act for sentence in self.sentences)
         self.stems = self.stems_where(*Act)
         self.figures = frozenset().union(*(sentence.figures for sentence in self.sentences))
+
+    @property
+    def is_english(self) -> bool:
+        """A few plain words have the benefit of the doubt."""
+        return self.has(cues.ENGLISH) or all(
+            each.text.isascii() and each.text.count(" ") < 3 for each in self.sentences
+        )
 
     @property
     def asks_about_a_blank(self) -> bool:
@@ -121,6 +129,11 @@ def stems_of(text: str) -> frozenset[str]:
     text = clipped(text).lower()
     stems = frozenset(map(_stem, set(_WORD.findall(text)) - cues.FILLER))
     return stems if text.isascii() else stems.union(_PAIR.findall(text))
+
+
+def in_words(terms: frozenset[str]) -> float:
+    """How much the terms say, in English words. Other languages keep their grammar, or are counted in pairs."""
+    return sum(1 if term.isascii() else 0.4 if _PAIR.match(term) else 0.8 for term in terms)
 
 
 def figures_of(text: str) -> frozenset[str]:
@@ -163,6 +176,13 @@ def _spelt_plainly(figure: str) -> str:
     if len(decimals) >= 10:
         whole, _, decimals = f"{float(f'{whole}.{decimals}'):.2f}".partition(".")
     return f"{whole}.{decimals}".rstrip("0").rstrip(".")
+
+
+def _read_apart(sentence: str) -> list[Sentence]:
+    """Chinese runs sentences together with commas, so one kind word must not colour all that follows it."""
+    whole, (opening, comma, rest) = _read(sentence), sentence.partition("，")
+    is_split = comma and whole.act in CLOSING and not cues.OFFER.search(whole.text)
+    return [_read(opening), _read(rest)] if is_split else [whole]
 
 
 def _read(sentence: str) -> Sentence:

@@ -10,14 +10,17 @@ from typing import NamedTuple
 from ..core.message import CODE, Message
 from ..core.text import printed_by, without_reasoning
 from . import cues
-from .remark import CLOSING, NO_SOLUTION, OPEN, Act, Remark, clipped, figures_of, is_a_notice, stems_of
+from .remark import CLOSING, NO_SOLUTION, OPEN, Act, Remark, clipped, figures_of, in_words, is_a_notice, stems_of
 
 LINES_KEPT = 48
 RECALLED = 12
 """A word is news unless one of so many earlier texts holds it. In a long chat, every word has been used once."""
 _MOST_NEWS_IN_A_COMMENT = 15
 _MOST_NEWS_BESIDE_THANKS = 35
-_LONGEST_ORDER = 20
+_FEWEST_IN_ANOTHER_LANGUAGE = 4
+"""The cues know less of its manners, so more of them pass for news."""
+_LONGEST_ORDER, _LONGEST_REQUEST = 20, 250
+"""From the user, in characters. Anything longer may be work, since a writer can open a chat."""
 _OPENING = 40
 _SILENCE = Remark("")
 
@@ -45,6 +48,7 @@ class Line:
     terms: frozenset[str] = frozenset()
     figures: frozenset[str] = frozenset()
     news: int = 0
+    answers_a_blank: bool = False
     has_failed: bool = False
     """Its code was run and failed, or was refused."""
 
@@ -174,6 +178,8 @@ class Standing:
         remark = Remark("" if is_the_task or is_a_prod or is_a_notice(text) else text)
         if remark.sentences or remark.code:
             line = self._line(message, Role.COMMENT, text, remark)
+            last = self.lines[-1] if self.result and not self._unreported else line
+            line.answers_a_blank = last.role is Role.BLANK and last.speaker != speaker and not last.remark.signs_off
             line.role = Role.WORK if self._is_work(line) else Role.COMMENT
             self._note_reply(line)
         else:
@@ -196,16 +202,17 @@ class Standing:
         remark, result = line.remark, self.result
         if remark.code and not any(remark.code <= old.remark.code for old in self._recent):
             return True
-        is_an_order = Act.REQUEST in remark.acts or len(line.text) < _LONGEST_ORDER
+        is_an_order = len(line.text) < (_LONGEST_REQUEST if Act.REQUEST in remark.acts else _LONGEST_ORDER)
         if self.is_the_user(line.speaker) and is_an_order and not remark.figures:
             return False
         if self._news_in(remark.figures - (set() if self.asks.a_figure and not self.has_failed else {NO_SOLUTION})):
             return True
         is_at_a_loss = remark.asks_about_a_blank or (remark.acts & CLOSING and Act.STATEMENT not in remark.acts)
-        if is_at_a_loss and self._answers_a_blank(line):
+        if is_at_a_loss and line.answers_a_blank:
             return False
-        news = len(self._news_in(remark.stems_where(*set(Act) - CLOSING)))
-        if news > (_MOST_NEWS_BESIDE_THANKS if remark.acts & CLOSING else _MOST_NEWS_IN_A_COMMENT):
+        news = self._news_in(remark.stems_where(*set(Act) - CLOSING))
+        on_the_subject = news & remark.stems_where(Act.STATEMENT) if remark.acts & CLOSING else news
+        if in_words(news) > _MOST_NEWS_BESIDE_THANKS or in_words(on_the_subject) > _MOST_NEWS_IN_A_COMMENT:
             return True
         if result is None or self._is_due(line.speaker):
             return self._delivers(remark)
@@ -213,10 +220,6 @@ class Standing:
         if keeps_the_draft and not remark.acts & CLOSING and len(line.text) >= 0.9 * len(result.text):
             return line.text != result.text
         return self._adds_to(result, remark)
-
-    def _answers_a_blank(self, line: Line) -> bool:
-        last = self.lines[-1] if self.result and not self._unreported else line
-        return last.role is Role.BLANK and last.speaker != line.speaker and not last.remark.signs_off
 
     def _is_due(self, speaker: str) -> bool:
         """Whether the chat waits for work: the first, a report on some output, or a new draft after a review."""
@@ -237,12 +240,20 @@ class Standing:
         if self.asks.a_courtesy:
             return self.result is None or bool(self._news_in(remark.stems))
         may_be_a_draft = self.result is not None and not (self._unreported or self.has_failed)
+        stated = in_words(remark.stems_where(Act.STATEMENT))
+        is_enough = remark.is_english or not may_be_a_draft or stated >= _FEWEST_IN_ANOTHER_LANGUAGE
         for text, act, stems, figures in remark.sentences:
             if act is Act.STATEMENT or (act is Act.ASIDE and not remark.acts >= CLOSING):
-                if stems - self._names or figures or not remark.acts & CLOSING:
+                if (is_enough and stems - self._names) or figures or not remark.acts & CLOSING:
                     return True
-            elif may_be_a_draft and stems - self._names and _is_on_the_subject(text):
-                return True
+            elif self.result is None and act in (Act.OBJECTION, Act.REQUEST) and not self.has_failed:
+                if self._news_in(stems) and not (text.endswith(("?", "？")) or cues.ORDER.match(text)):
+                    return True  # "Try a soft brush" is advice.
+            elif may_be_a_draft and stems - self._names:
+                # "Happy mornings start here" is a slogan, but kind words among others are manners.
+                stands_alone = act in OPEN or (len(remark.sentences) == 1 and text.isascii())
+                if cues.PRESENTING.search(text) or (stands_alone and not cues.ABOUT_THE_WORK.search(text)):
+                    return True
         return False
 
     def _adds_to(self, result: Line, remark: Remark) -> bool:
@@ -251,10 +262,13 @@ class Standing:
         core = result.terms - self.task.terms if self.task else result.terms
         dwells = is_solved or bool(remark.figures & result.figures) or frozenset() < core <= remark.stems
         fewest = 8 if dwells else 3 if remark.acts & CLOSING else 2 if self.lull else 1
+        if 1 < fewest < _FEWEST_IN_ANOTHER_LANGUAGE and not (remark.is_english or result.remark.is_english):
+            fewest = _FEWEST_IN_ANOTHER_LANGUAGE
         for text, act, stems, _ in remark.sentences:
             is_presented = not dwells and act not in CLOSING and cues.PRESENTING.search(text)
+            least = 0.1 if is_presented or fewest == 1 else fewest
             may_add = act is Act.STATEMENT or is_presented or (act is Act.ASIDE and fewest == 1)
-            if may_add and len(self._news_in(stems)) >= max(1 if is_presented else fewest, 0.4 * len(stems)):
+            if may_add and in_words(self._news_in(stems)) >= max(least, 0.4 * in_words(stems)):
                 return True
         return False
 
@@ -266,7 +280,7 @@ class Standing:
         disagrees = bool(stated and self.result and self.result.figures and stated.isdisjoint(self.result.figures))
         if line.role is Role.WORK:
             self._note_delivery(line)
-        elif raised or disagrees or (self.is_the_user(speaker) and not remark.acts & CLOSING):
+        elif raised or disagrees or ((self.is_the_user(speaker) or remark.takes_a_step) and not remark.acts & CLOSING):
             self.lull.clear()
         else:
             self.lull.append(line)
@@ -276,7 +290,9 @@ class Standing:
         if Act.VERDICT in remark.acts:
             self._raised.pop(speaker, None)
             self._unreported = None
-            self.is_confirmed |= not raised & {Act.OBJECTION, Act.REQUEST}
+            # A review may ask for changes, and praise the work all the same.
+            asked = remark.acts if line.role is Role.WORK and line.news > _MOST_NEWS_IN_A_COMMENT else raised
+            self.is_confirmed |= not asked & {Act.OBJECTION, Act.REQUEST}
         if raised:
             self._raised[speaker] = raised
 
@@ -306,10 +322,6 @@ class Standing:
                 raised -= {Act.PROMISE} if act in CLOSING and not self.is_confirmed else OPEN - {Act.FAILURE}
         if is_work and (self._is_due(line.speaker) or line.news > _MOST_NEWS_BESIDE_THANKS):
             raised -= {Act.OBJECTION, Act.REQUEST}  # The "but" or the advice in a result is addressed to nobody.
-        elif not is_work and self._answers_a_blank(line):
+        elif not is_work and line.answers_a_blank:
             raised &= {Act.PROMISE}  # It only asks what the blank meant.
         return frozenset(raised)
-
-
-def _is_on_the_subject(sentence: str) -> bool:
-    return bool(cues.PRESENTING.search(sentence) or not cues.ABOUT_THE_WORK.search(sentence))

@@ -17,12 +17,15 @@ from autogen_policies import (
     Spoke,
     ToolDone,
     WiringError,
+    load_policy,
     replay,
+    save_policy,
 )
 from autogen_policies.core.judge import Judge
 from autogen_policies.core.stop import Stop
 from autogen_policies.core.usage import LiveMeter
 from autogen_policies.wording.progress import Progress
+from tests.loops.kinds import STEPS
 from tests.policies.answer_cases import ANSWERS, APPROVE, DRAFT, reviewed
 from tests.policies.helpers import TASK, ask, ending, results, say, talk
 
@@ -84,10 +87,53 @@ def test_the_stop_word_after_code_that_did_not_work_is_no_success(report, last):
 
 @pytest.mark.parametrize("policy", [Keyword(), Finished()], ids=repr)
 @pytest.mark.parametrize(
-    "words", ["I will write a script to count them.", "我将编写脚本来统计。", "Analyst, please count the late rows."]
+    "words",
+    [
+        "I will write a script to count them.",
+        "我将编写脚本来统计。",
+        "Analyst, please count the late rows.",
+        "I could not find it.",
+    ],
 )
 def test_a_promise_or_an_order_is_no_answer(words, policy):
     assert ending(talk(words, "", "TERMINATE"), policy) == ("ended", "no_answer", 3)
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [
+        "Yes.",
+        "No.",
+        "None",
+        "Done.",
+        "Try a soft brush.",
+        "You should see a doctor.",
+        "Please restart your router.",
+        "Unfortunately, the shop is shut on Sundays.",
+        "The key was not found.",
+        "Small, but strong.",
+        "Which city do you mean?",
+        "Hello! How can I help you today?",
+        "Thank you, and goodbye!",
+    ],
+)
+def test_a_lone_reply_is_the_answer_however_it_is_worded(reply):
+    assert replay(talk(reply), Finished()).answer == reply
+
+
+def test_thanks_beside_the_stop_word_are_no_answer():
+    assert ending(talk("Thank you, and goodbye! TERMINATE"), Keyword()) == ("ended", "no_answer", 1)
+
+
+def test_a_policy_file_keeps_max_round(tmp_path):
+    save_policy(Finished(max_round=True), tmp_path / "policy.toml")
+    assert load_policy(tmp_path / "policy.toml") == Finished(max_round=True) != Finished()
+
+
+def test_an_agent_that_opens_the_chat_may_give_the_answer():
+    draft = "Here is the new text. " + " ".join(STEPS) + " Please review it."
+    messages = [say("writer", "Review my guide: paint the door."), say("critic", "Too short."), say("writer", draft)]
+    assert replay([*messages, say("critic", "APPROVE")], APPROVE).answer == draft
 
 
 def test_a_proxys_fixed_reply_is_no_answer_whatever_it_says():

@@ -5,7 +5,17 @@ They are tests, and `benchmarks/endings.py` fits the answer's weights to them as
 
 from autogen_policies import Finished, Keyword, Settled
 from tests.policies.helpers import TASK, ask, results, say, talk
-from tests.policies.wordy_chats import ORCHARD, POEM, PRAISE_OF_THE_POEM, SETTLED, SMALL_TALK, SOLVED, chat
+from tests.policies.wordy_chats import (
+    ORCHARD,
+    POEM,
+    PRAISE_OF_THE_POEM,
+    SETTLED,
+    SMALL_TALK,
+    SOLVED,
+    TAILS_IN_OTHER_LANGUAGES,
+    TEAMS_IN_OTHER_LANGUAGES,
+    chat,
+)
 
 APPROVE = Keyword("APPROVE", "APPROVED")
 DRAFT = "Fresh bread, every day."
@@ -179,6 +189,39 @@ ANSWERS = {
         for words in SMALL_TALK
     ],
     "a team that winds down": [(messages, Settled(), held) for held, messages in SETTLED.values()],
+    "a team that winds down in another language": [
+        (messages, Settled(), held) for held, messages in TAILS_IN_OTHER_LANGUAGES.values()
+    ],
+    "a team that signs off in another language": [
+        (messages, Keyword(), held) for held, messages in TEAMS_IN_OTHER_LANGUAGES.items()
+    ],
+    "a new draft after a review that also praises": [
+        (
+            [
+                *between(
+                    "ab",
+                    *REVIEWS["파도"][:2],
+                    f"{REVIEWS['파도'][2]} {REVIEWS['파도'][4]} 다만 더 다듬어 보세요. 훌륭합니다!",
+                ),
+                say("a", f"감사합니다!\n{REVIEWS['파도'][3]}"),
+                say("b", "APPROVE"),
+            ],
+            APPROVE,
+            "파도",
+        )
+    ],
+    "a full report after a bare one": [
+        (
+            [
+                say("user", "Settle order 7."),
+                ask("refund", name="boss"),
+                results("Paid twice; 900 refunded."),
+                *chat("boss: It is settled.", "clerk: Order 7 was paid twice, and 900 is back on the card. TERMINATE"),
+            ],
+            Keyword(),
+            "back on the card",
+        )
+    ],
     "a result among courtesies": [
         (messages + STOP, Keyword(), messages[-1]["content"])
         for messages in (

@@ -336,6 +336,24 @@ UNSETTLED = {
         "ann: Exactly! Thanks, Bob. A seed exchange fits the spring.",
         "bob: Perfect, agreed. Chess evenings suit pensioners.",
     ),
+    "a polite debate in Chinese": chat(
+        "host: 讨论一下是否应该实行四天工作制",
+        "甲: 我同意实行，员工休息充分效率更高。",
+        "乙: 谢谢你的观点，我也同意效率重要，服务行业排班会很困难。",
+        "甲: 说得很好，轮班制度可以解决排班问题。",
+        "乙: 感谢补充，小企业的人力成本会明显上升。",
+        "甲: 没错，政府补贴能够缓解小企业压力。",
+        "乙: 很好，财政负担也需要评估。",
+    ),
+    "working, step by step": chat(
+        "user: What is the midpoint of (1, 2) and (19, 4)?",
+        "assistant: The midpoint is the mean of each coordinate.",
+        "user: ",
+        "assistant: We need to add the coordinates of (1, 2) and (19, 4). The formula is (x1 + x2) / 2.",
+        "user: ",
+        "assistant: Now let's plug in the points. M = ((1 + 19) / 2, (2 + 4) / 2)",
+        "user: ",
+    ),
     "chapters, each approved": chat(
         "client: Tell a story in parts.",
         "writer: Mara found a brass key under the pier.",
@@ -370,3 +388,117 @@ SMALL_TALK = [
     "Thanks, both. I have no objections. I'll step back until a new problem is posted.",
     "As an AI I don't have feelings, but I'm glad it was helpful. Thank you. Feel free to ask again.",
 ]
+
+TAILS_IN_OTHER_LANGUAGES = {
+    "Chinese, after code": (
+        "第20项是6765",
+        chat(
+            "user_proxy: 请计算斐波那契数列的第20项。",
+            "assistant: ```python\nprint(fibonacci(20))\n```",
+            "user_proxy: exitcode: 0 (execution succeeded)\nCode output: 6765",
+            "assistant: 代码执行成功，斐波那契数列的第20项是6765。",
+            "user_proxy: ",
+            "assistant: 看起来您没有提供新的内容。如果您还有需要帮助的地方，请告诉我。",
+            "user_proxy: ",
+            "assistant: 好的，如果没有别的事情，我们的对话到此结束。",
+            "user_proxy: ",
+            "assistant: 祝您生活愉快！",
+        ),
+    ),
+    "Portuguese": (
+        "energia solar converte",
+        chat(
+            "admin: Escreva um parágrafo sobre energia solar.",
+            "escritor: A energia solar converte a luz do sol em eletricidade, "
+            "reduzindo emissões e custos a longo prazo.",
+            "revisor: O texto está claro, bem estruturado e cobre os pontos principais. Não tenho sugestões.",
+            "escritor: Muito obrigado pelo retorno! Fico feliz que tenha gostado.",
+            "revisor: De nada! Estou à disposição para outras revisões.",
+            "escritor: Agradeço novamente. Até a próxima!",
+            "revisor: Até mais! Bom trabalho.",
+            "escritor: Tchau!",
+        ),
+    ),
+    "Japanese": (
+        "清水寺",
+        chat(
+            "user: 京都の観光プランを作ってください。",
+            "planner: 午前は清水寺と二年坂を散策し、昼は祇園で湯豆腐、午後は伏"
+            "見稲荷大社、夜は先斗町で夕食を楽しむ日程です。",
+            "user: ",
+            "planner: メッセージが空のようです。何かご要望はございますか？",
+            "user: ",
+            "planner: ご不明な点がございましたら、お申し付けください。",
+            "user: ",
+            "planner: 良い旅をお楽しみください。",
+        ),
+    ),
+    "German": (
+        "Kältemittel",
+        chat(
+            "user: Wie funktioniert eine Wärmepumpe?",
+            "experte: Sie entzieht der Umgebung Wärme, verdichtet ein "
+            "Kältemittel und gibt die Wärme an die Heizung ab.",
+            "prüfer: Die Erklärung ist korrekt und verständlich.",
+            "experte: Vielen Dank für die Rückmeldung! Wenn Sie weitere Fragen haben, helfe ich gern.",
+            "prüfer: Gern geschehen. Ich habe keine weiteren Anmerkungen.",
+            "experte: Wunderbar, dann wünsche ich einen schönen Tag!",
+            "prüfer: Ebenso, auf Wiedersehen!",
+        ),
+    ),
+    "French": (
+        "Ottawa",
+        chat(
+            "user: Quelle est la capitale du Canada ?",
+            "assistant: La capitale du Canada est Ottawa.",
+            "user: ",
+            "assistant: Avez-vous d'autres questions ?",
+            "user: ",
+            "assistant: Je reste disponible si besoin.",
+            "user: ",
+            "assistant: Très bien, je vous souhaite une excellente journée.",
+        ),
+    ),
+    "Chinese": (
+        "一杯醇香",
+        chat(
+            "user: 写一句咖啡店的广告语",
+            "文案: 一杯醇香，唤醒整座城市的清晨。",
+            "经理: 这句广告语很有画面感，我觉得可以直接使用。",
+            "文案: 非常感谢您的认可！如有其他需求请告诉我。",
+            "经理: 目前没有其他需求了，合作很顺利。",
+            "文案: 期待下次合作！",
+            "经理: 好的，下次见。",
+            "文案: 再见！",
+        ),
+    ),
+}
+TEAMS_IN_OTHER_LANGUAGES = {
+    "感谢建议": chat(
+        "user: 写一篇关于远程办公的短文",
+        "writer: 远程办公让员工省去通勤时间，也让企业能够跨地域招聘人才。",
+        "editor: 文章过于简略，建议补充远程办公的挑战，例如沟通效率和团队归属感。",
+        "writer: 感谢建议，修改如下：远程办公省去通勤，也便于跨地域招聘。然而沟通效率下降，企业需要定期线下交流。",
+        "editor: 修改后的文章结构完整，论述全面，既讲了优点也分析了挑战，可以发布。TERMINATE",
+    ),
+    "分析报告": chat(
+        "user: 分析一下新能源汽车市场",
+        "planner: 计划：1. researcher 收集销量数据 2. analyst 撰写分析报告",
+        "researcher: 2023年销量949万辆，同比增长37.9%，渗透率31.6%，比亚迪份额35%。",
+        "analyst: 分析报告：新能源汽车市场高速增长，2023年销量949万辆，渗透率达31."
+        "6%。头部集中度高，价格战加剧，出口成为新的增长点。",
+        "planner: 所有任务均已完成，感谢各位的配合。TERMINATE",
+    ),
+    "Тихая гавань": chat(
+        "user: Придумай название для кофейни",
+        "planner: Пусть копирайтер предложит три варианта названия.",
+        "copywriter: «Утро в чашке», «Зерно и пар», «Тихая гавань».",
+        "planner: Отличные варианты, задача выполнена. TERMINATE",
+    ),
+    "최종 일정": chat(
+        "user: 파리 여행 계획을 세워줘",
+        "planner: 첫째 날 에펠탑과 센강, 둘째 날 루브르 박물관을 방문합니다.",
+        "summary: 최종 일정: 첫째 날 에펠탑과 센강 유람선, 둘째 날 루브르 박물관과 "
+        "몽마르트르. 지하철 패스를 이용하면 편리합니다. TERMINATE",
+    ),
+}
