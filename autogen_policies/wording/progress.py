@@ -16,7 +16,7 @@ from . import cues
 from .answer import Candidates
 from .standing import LINES_KEPT, RECALLED, Standing
 
-_OPENING = 50
+_SAMPLE = 100
 _EDGE = 150
 _KEY_WORD = re.compile(r"\d\d+|[A-Z][a-z]{3,}\b(?![:\[]| \d)")
 _WORDS_ONLY = bytes.maketrans(
@@ -113,7 +113,9 @@ class Progress:
             own = heard[-3 - age][0].text if age + 2 < len(heard) else ""
             if len(text) <= _EDGE and any(word in previous and word in own for word in _KEY_WORD.findall(text)):
                 return False  # One figure or name, restated in new words.
-            unheard = (word for word in text[:_OPENING].split() if word not in previous and word not in own)
+            # Messages that are made from one template share their openings, so a long one is sampled further in.
+            sample = text[_EDGE : _EDGE + _SAMPLE] if len(text) > 2 * _EDGE else text[: _SAMPLE // 2]
+            unheard = (word for word in sample.split() if word not in previous and word not in own)
             return len(list(islice(unheard, 2))) > 1
         if (text.endswith("?") and _OFFERING.isdisjoint(words[-12:])) or not _OPEN.isdisjoint(words):
             return True
