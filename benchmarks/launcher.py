@@ -10,13 +10,14 @@ import io
 import multiprocessing
 import os
 import resource
-import site
+import shutil
 import statistics
 import subprocess
 import sys
 import sysconfig
 import tempfile
 import time
+import venv
 
 from autogen_policies import Budget, Guard, Keyword, Loop
 from autogen_policies.fleet.run_log import RunLog
@@ -46,16 +47,24 @@ def cpu_seconds(command, **environment):
     return after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
 
 
+def inert_pth(folder, pairs=200):
+    """The median ratio of neighbouring starts, in two empty environments of which one has this package's .pth file."""
+    packages = sysconfig.get_path("purelib")
+    for name in ("without", "with"):
+        venv.create(os.path.join(folder, name), symlinks=True)
+    inside = os.path.join(folder, "with", os.path.relpath(packages, sys.prefix))
+    shutil.copy(os.path.join(packages, "autogen_policies.pth"), inside)
+    without, with_pth = ([os.path.join(folder, name, "bin", "python"), "-c", ""] for name in ("without", "with"))
+    times = [(cpu_seconds(without), cpu_seconds(with_pth)) for _ in range(pairs)]
+    return statistics.median(b - a for a, b in times), statistics.median(b / a for a, b in times)
+
+
 def start_up(folder):
-    idle, packages = [sys.executable, "-c", ""], sysconfig.get_path("purelib")
-    assert os.path.exists(os.path.join(packages, "autogen_policies.pth")), "install the package first"
-    began = time.process_time()
-    site.addpackage(packages, "autogen_policies.pth", set())
-    inert = time.process_time() - began
+    idle = [sys.executable, "-c", ""]
     inherited = {VARIABLE: os.path.join(folder, "notes"), "PYTHONPATH": path_with_startup(os.environ.get("PYTHONPATH"))}
     timed = subprocess.run([*LAUNCHER, sys.executable, "-c", TIMED_IMPORT], check=True, capture_output=True)
     own = cpu_seconds([*LAUNCHER, "true"])
-    return cpu_seconds(idle), inert, cpu_seconds(idle, **inherited), own, *map(float, timed.stdout.split())
+    return cpu_seconds(idle), cpu_seconds(idle, **inherited), own, *map(float, timed.stdout.split())
 
 
 def serve(connection):
@@ -98,11 +107,12 @@ def live_record(log, calls, pairs):
 def main():
     with tempfile.TemporaryDirectory() as folder:
         rounds = [start_up(folder) for _ in range(ROUNDS)]
-        bare, inert, hooked, own, autogen, guard = map(min, zip(*rounds, strict=True))
+        bare, hooked, own, autogen, guard = map(min, zip(*rounds, strict=True))
+        inert, inert_ratio = inert_pth(folder)
         log = os.path.join(folder, "runs.jsonl")
         short, long = live_record(log, SHORT, pairs=150), live_record(log, LONG, pairs=41)
     rows = [
-        (f"A Python outside the launcher, {inert * 1000:+.2f} ms", 1 + inert / bare, 1.01),
+        (f"A Python outside the launcher, {inert * 1000:+.2f} ms", inert_ratio, 1.05),
         (f"A Python under it that imports nothing, {(hooked - bare) * 1000:+.1f} ms", hooked / bare, 1.5),
         (f"A command that imports AutoGen, {own + guard:+.2f} s", 1 + (own + guard) / autogen, 1.25),
         (f"A logged chat of {LONG} turns, with its live record", long, 1.03),

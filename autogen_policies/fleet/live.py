@@ -17,7 +17,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from datetime import datetime, timezone
 from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import Annotated, Any, NamedTuple
 
 import msgspec
 
@@ -37,6 +37,7 @@ from .run_log import RunLog, as_line, logged_reason, timestamp
 FORMAT = "autogen_policies.live"
 VERSION = 1
 
+_Seconds = Annotated[float, msgspec.Meta(ge=0, lt=1e10)]
 _WRITE = os.O_WRONLY | getattr(os, "O_BINARY", 0)
 # A run looks for a request to stop no more often than this, so whoever makes one waits as long.
 _STOP_SECONDS = 0.1
@@ -50,7 +51,7 @@ class _Heading(msgspec.Struct, kw_only=True, omit_defaults=True):
     format: str
     version: int
     run_id: str
-    began: float
+    began: _Seconds
     tags: dict[str, Any]
     policy: dict[str, Any]
     job_id: str | None = None
@@ -61,7 +62,7 @@ class _Heading(msgspec.Struct, kw_only=True, omit_defaults=True):
 class _Progress(msgspec.Struct):
     """A record's second line, which is overwritten as the run goes on."""
 
-    seconds: float = 0
+    seconds: _Seconds = 0
     turns: int = 0
     message_count: int = 0
     speaker: str | None = None
@@ -106,7 +107,8 @@ class LiveRecord:
                 log.warning("runs on %s cannot be seen or stopped until they end: %s", self._log.path, error)
 
     def update(self, prompt_tokens: int = 0) -> None:
-        if not self._stem:
+        # A forked child, or a task that outlives the run, may still charge its meter.
+        if not (self._stem and self._owner and self in self._owner.runs):
             return
         judge = self._judge
         # OSError: the run has just ended, or someone has removed the folder.
@@ -253,11 +255,11 @@ def _run_in(record: bytes, stem: str, lives: bool) -> LiveRun | None:
         if fields["version"] > VERSION:
             raise _NewerRecord("its record is newer than this release reads; upgrade autogen_policies")
         heading = msgspec.convert(fields, _Heading)
-    except (ValueError, LookupError, TypeError):
+    except (ValueError, LookupError, TypeError, msgspec.ValidationError):
         return None  # It is being created, so the run has not begun.
     try:
         progress = msgspec.convert(json.loads(second), _Progress)
-    except ValueError:
+    except (ValueError, msgspec.ValidationError):
         progress = _Progress(usage=Usage(usd=None if second else 0))  # Torn, or else it has spent nothing yet.
     line = {**fields, **msgspec.structs.asdict(progress), "format": run_log.FORMAT, "version": run_log.VERSION}
     if lives:

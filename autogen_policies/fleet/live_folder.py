@@ -109,7 +109,9 @@ _lock = threading.RLock()
 def _leave_locks_to_the_parent() -> None:
     """A forked child shares its parent's locks, and would keep a dead parent's runs alive."""
     while _owners:
-        os.close(_owners.pop().file)
+        owner = _owners.pop()
+        owner.runs.clear()
+        os.close(owner.file)
     _lock.release()
 
 

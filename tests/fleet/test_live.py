@@ -230,6 +230,22 @@ def test_a_frozen_process_is_alive_and_a_forked_child_does_not_keep_a_dead_one_s
         os.close(reading)
 
 
+@needs_fork
+def test_a_child_forked_by_a_tool_is_not_counted_in_its_parents_record(rig, log):
+    client = rig.autogen.OpenAIWrapper(**rig.model.llm_config("child", "Hi."))
+    seen = []
+
+    def search(query: str) -> str:
+        status = exit_code(lambda: client.create(messages=[{"role": "user", "content": query}]))
+        seen.append((status, [run["usage"]["calls"] for run in records(log)]))
+        return "Done."
+
+    user, assistant = rig.pair(Guard(MaxTurns(9), log=log), tool_call("search", query="tea"))
+    rig.tool(search, callers=[assistant], executor=user)
+    rig.chat(user, assistant, max_turns=2)
+    assert seen == [(0, [1])]
+
+
 def test_a_run_goes_on_and_is_logged_where_it_can_keep_no_record(rig, log, caplog):
     def clear_away(request):
         shutil.rmtree(log.with_name(".runs.jsonl.live"), ignore_errors=True)

@@ -95,6 +95,22 @@ def test_the_start_up_file_waits_for_every_library_that_is_instrumented():
     assert {name for name in wire.HOOKS if not name.endswith("_client")} == set(sitecustomize.TRANSPORTS)
 
 
+def test_a_job_guards_an_autogen_that_is_first_imported_inside_it(launcher):
+    pytest.importorskip("autogen_agentchat", reason="needs the agentchat extra")
+    program = """
+import sys
+from autogen_policies import MaxTurns
+from autogen_policies.agentchat import TeamGuard
+with TeamGuard(MaxTurns(1)).job() as job:
+    assert "autogen" not in sys.modules
+    import team
+    team.chat("Hi")
+print([outcome.reason.code for outcome in job.outcomes])
+"""
+    done = launcher.run(sys.executable, "-c", program, launched=False)
+    assert done.stdout.endswith("['max_turns']\n"), done.stderr
+
+
 IS_HOOKED = "import sys; print('sitecustomize' in repr(sys.meta_path))"
 
 
