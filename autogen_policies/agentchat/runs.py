@@ -23,8 +23,7 @@ from autogen_core.models import ChatCompletionClient
 
 from ..core.errors import WiringError
 from ..core.outcome import Status, error_for
-from ..core.sentences import stop_for
-from ..core.stop import Stop
+from ..core.stop import Stop, stop_for
 from ..core.text import shorten
 from ..meter import wire
 from ..runtime.base import BaseGuard

@@ -9,8 +9,7 @@ from typing import Any, Literal
 
 from ..core.message import Call, Message
 from ..core.outcome import Status
-from ..core.sentences import stop_for
-from ..core.stop import Stop
+from ..core.stop import Stop, stop_for
 from ..runtime.approvals import by
 from ..runtime.chat_run import ChatRun, Phase
 from ..runtime.feed import ChatFeed

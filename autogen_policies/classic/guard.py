@@ -9,8 +9,7 @@ from typing import Any
 from ..core.errors import WiringError
 from ..core.event import Listener
 from ..core.outcome import Outcome
-from ..core.policy import Policy
-from ..core.settings import as_name
+from ..core.policy import Policy, as_name
 from ..meter.prices import Prices
 from ..runtime.base import BaseGuard
 from ..runtime.checkpoint import Checkpoint

@@ -5,9 +5,8 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from ..core.code import fenced_blocks
 from ..core.message import Call
-from ..core.reader import INTERRUPTED, NOT_RUN
+from ..core.reader import INTERRUPTED, NOT_RUN, fenced_blocks
 from ..core.text import text_of
 from .team import Raw
 

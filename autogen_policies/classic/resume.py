@@ -12,10 +12,10 @@ from copy import deepcopy
 from typing import Any
 
 from ..core.errors import WiringError
+from ..core.judge import Verdict
 from ..core.message import Call
 from ..core.reader import NOT_RUN, tool_calls
 from ..core.stop import Stop
-from ..core.verdict import Verdict
 from ..runtime.base import BaseGuard
 from ..runtime.checkpoint import Checkpoint
 from ..runtime.frame import Frame

@@ -5,9 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from ..core.code import code_calls
 from ..core.message import CODE, Call
-from ..core.reader import tool_calls
+from ..core.reader import code_calls, tool_calls
 from ..core.text import text_of
 from . import internals
 from .internals import Agent

@@ -6,10 +6,9 @@ from collections.abc import Awaitable, Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from typing import Any, Literal
 
-from ..core.code import code_calls
 from ..core.message import Call
-from ..core.reader import tool_calls
-from ..core.sentences import stop_for
+from ..core.reader import code_calls, tool_calls
+from ..core.stop import stop_for
 from ..core.text import text_of
 from ..runtime.approvals import Answer
 from ..runtime.chat_run import Phase

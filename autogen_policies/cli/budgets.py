@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 import click
 
-from ..core.sentences import in_units
+from ..core.stop import in_units
 from ..core.text import counted
 from ..ledger import ledger_at
 from ..ledger.address import parse_address

@@ -6,6 +6,7 @@ A live guard and `replay` drive the same class. The judge only decides; whoever 
 from __future__ import annotations
 
 import logging
+import threading
 import time
 import uuid
 from collections.abc import Callable, Mapping
@@ -23,7 +24,6 @@ from .stop import Reason, Signal, Stop
 from .stopwatch import Stopwatch
 from .tree import Firing, Leaf, Tree
 from .usage import Meter
-from .verdict import Ruling, Verdict
 
 
 @dataclass(frozen=True)
@@ -33,6 +33,36 @@ class Nudge:
     reason: Reason
     notice: str
     refuses: bool
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """Why a run or a job is to end."""
+
+    status: Status
+    reason: Reason
+    answer: Any = None
+
+
+class Ruling:
+    """Keeps the first verdict that any thread gives, placed at the latest message."""
+
+    def __init__(self) -> None:
+        self.verdict: Verdict | None = None
+        self.last: Message | None = None
+        self._lock = threading.Lock()
+
+    def halt(self, status: Status, stop: Stop, *, overrule: bool = False) -> None:
+        self.give(Verdict(status, self.reason_for(stop)), overrule=overrule)
+
+    def give(self, verdict: Verdict, *, overrule: bool = False) -> None:
+        with self._lock:
+            if self.verdict is None or overrule:
+                self.verdict = verdict
+
+    def reason_for(self, stop: Stop) -> Reason:
+        index, speaker = (self.last.index, self.last.speaker) if self.last else (0, None)
+        return Reason(stop.code, index, speaker, stop.sentence, stop.details, stop.quotes)
 
 
 class Judge(Ruling):

@@ -14,8 +14,7 @@ import msgspec
 
 from ..core.outcome import Outcome, Status
 from ..core.policy import AnyOf, Policy
-from ..core.sentences import rebuilt_sentence
-from ..core.stop import Reason
+from ..core.stop import Reason, rebuilt_sentence
 from ..core.text import shorten, text_of
 from ..core.usage import Amount, Charge, Usage
 from ..policies.policy_data import from_data

@@ -21,8 +21,7 @@ from ..core.context import RunContext
 from ..core.errors import WiringError
 from ..core.event import Event, Listener
 from ..core.message import Message
-from ..core.policy import AllOf, AnyOf, Authored, Check, Nudged, Policy, Watched
-from ..core.settings import store
+from ..core.policy import AllOf, AnyOf, Authored, Check, Nudged, Policy, Watched, store
 from ..core.stop import Stop
 from ..fleet.run_log import RunLog
 from ..meter import wire

@@ -9,7 +9,7 @@ from typing import get_args
 
 from ..core.outcome import Status
 from ..core.policy import Policy
-from ..core.sentences import in_units
+from ..core.stop import in_units
 from ..core.text import counted, dollars
 from ..core.usage import Usage
 from ..meter.allowance import Limits

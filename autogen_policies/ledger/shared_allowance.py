@@ -12,8 +12,7 @@ from decimal import Decimal
 from functools import partial
 
 from ..core.limits import Hold, Quote, SpendLimit
-from ..core.sentences import in_units, stop_for
-from ..core.stop import Stop
+from ..core.stop import Stop, in_units, stop_for
 from ..core.usage import Amount
 from ..meter.allowance import Limits, affordable_output
 from . import keeper

@@ -8,8 +8,7 @@ from dataclasses import dataclass
 from decimal import Decimal
 
 from ..core.limits import Hold, Quote, SpendLimit
-from ..core.sentences import stop_for
-from ..core.stop import Stop
+from ..core.stop import Stop, stop_for
 from ..core.usage import Amount
 
 Limits = Mapping[str, int | Decimal]

@@ -7,8 +7,7 @@ from dataclasses import dataclass
 
 from ..core.context import RunContext
 from ..core.message import CODE, Call, Message
-from ..core.policy import Check, Policy
-from ..core.settings import as_names, check_flag, store
+from ..core.policy import Check, Policy, as_names, check_flag, store
 from ..core.stop import Stop
 
 

@@ -7,8 +7,7 @@ from decimal import Decimal
 
 from ..core.context import RunContext
 from ..core.errors import WiringError
-from ..core.policy import Check, Policy
-from ..core.settings import Names, as_names, check_count, check_flag, check_quantity, store
+from ..core.policy import Check, Names, Policy, as_names, check_count, check_flag, check_quantity, store
 from ..core.stop import Stop
 from ..meter.allowance import Allowance, Limits, budget_stop
 

@@ -6,8 +6,7 @@ from dataclasses import KW_ONLY, dataclass
 
 from ..core.context import RunContext
 from ..core.message import Message
-from ..core.policy import Check, Policy
-from ..core.settings import Names, as_name, as_names, check_count, check_flag, store
+from ..core.policy import Check, Names, Policy, as_name, as_names, check_count, check_flag, store
 from ..core.stop import Stop
 from ..core.text import counted
 

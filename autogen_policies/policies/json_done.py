@@ -8,11 +8,10 @@ from dataclasses import dataclass
 from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 
-from ..core.code import sections
 from ..core.context import RunContext
 from ..core.message import Message
-from ..core.policy import Check, Policy
-from ..core.settings import Names, as_names, store
+from ..core.policy import Check, Names, Policy, as_names, store
+from ..core.reader import sections
 from ..core.stop import Stop
 from ..core.text import shorten, without_reasoning
 from ..wording.signals import is_only_shown

@@ -8,11 +8,10 @@ from dataclasses import dataclass
 from functools import lru_cache
 from typing import Literal
 
-from ..core.code import sections
 from ..core.context import RunContext
 from ..core.message import Message
-from ..core.policy import Check, Policy
-from ..core.settings import Names, as_names, check_flag, store
+from ..core.policy import Check, Names, Policy, as_names, check_flag, store
+from ..core.reader import sections
 from ..core.stop import Signal, Stop
 from ..core.text import printed_by, without_reasoning
 from ..wording.signals import is_a_labelled_box, is_printed_signal, is_signal, without_words

@@ -7,8 +7,7 @@ from dataclasses import dataclass
 from ..core.context import RunContext
 from ..core.message import Message
 from ..core.policy import Check, Policy
-from ..core.sentences import stop_for
-from ..core.stop import Stop
+from ..core.stop import Stop, stop_for
 from ..wording.progress import Progress
 from ..wording.remark import CLOSING, OPEN
 from ..wording.standing import Standing

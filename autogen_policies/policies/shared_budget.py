@@ -13,8 +13,7 @@ from uuid import UUID
 from ..core.context import RunContext
 from ..core.errors import WiringError
 from ..core.message import Message
-from ..core.policy import Check, Policy
-from ..core.settings import check_count, check_quantity
+from ..core.policy import Check, Policy, check_count, check_quantity
 from ..core.stop import Stop
 from ..core.usage import Amount
 from ..ledger import ledger_at

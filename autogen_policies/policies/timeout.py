@@ -7,8 +7,7 @@ from dataclasses import dataclass
 from ..core.context import RunContext
 from ..core.limits import TimeLimit, out_of_time
 from ..core.message import Message
-from ..core.policy import Check, Policy
-from ..core.settings import check_flag, check_quantity
+from ..core.policy import Check, Policy, check_flag, check_quantity
 from ..core.stop import Stop
 
 

@@ -9,10 +9,8 @@ from typing import Any
 
 from ..core.context import Answer, RunContext
 from ..core.message import Message
-from ..core.policy import Check, Policy
-from ..core.sentences import stop_for
-from ..core.settings import as_name, as_names, check_flag, store
-from ..core.stop import Stop
+from ..core.policy import Check, Policy, as_name, as_names, check_flag, store
+from ..core.stop import Stop, stop_for
 from ..core.text import shorten
 
 _ASYNC = "predicate is an async function, whose result is always truthy; pass a plain function"

@@ -8,8 +8,7 @@ from decimal import Decimal
 from functools import reduce
 from typing import Any
 
-from ..core.code import exit_code
-from ..core.reader import NOT_RUN, tool_calls
+from ..core.reader import NOT_RUN, exit_code, tool_calls
 from ..core.text import text_of
 from ..core.usage import Amount, Charge
 from ..meter.prices import PriceList, unpriced

@@ -10,8 +10,7 @@ from typing import Any
 from ..core.context import Gate
 from ..core.errors import WiringError
 from ..core.message import Call
-from ..core.sentences import stop_for
-from ..core.stop import Stop
+from ..core.stop import Stop, stop_for
 from . import background
 from .chat_run import ChatRun
 from .checkpoint import Bookmark, identity

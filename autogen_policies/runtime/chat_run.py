@@ -21,15 +21,13 @@ from functools import cached_property, partial
 from typing import Any, Literal, TypeVar
 
 from ..core.errors import log
-from ..core.judge import Judge
+from ..core.judge import Judge, Verdict
 from ..core.message import Call, Message
 from ..core.outcome import Outcome, Status, error_for
 from ..core.policy import AnyOf
 from ..core.reader import INTERRUPTED, NOT_RUN, Reader
-from ..core.sentences import stop_for
-from ..core.stop import Stop
+from ..core.stop import Stop, stop_for
 from ..core.usage import Amount
-from ..core.verdict import Verdict
 from ..meter.pricer import LEAST_USEFUL_OUTPUT
 from ..wording.progress import Progress
 from . import background

@@ -8,8 +8,7 @@ from operator import or_
 from typing import Any, Literal, NamedTuple
 
 from ..core.outcome import Outcome
-from ..core.policy import Policy
-from ..core.settings import check_count, check_flag
+from ..core.policy import Policy, check_count, check_flag
 from ..core.text import counted
 from ..policies.budget import Budget
 from ..policies.counts import MaxTurns

@@ -9,6 +9,8 @@ tells thanks and verdicts from objections, promises and requests.
     answer       The deliverable: the message that scores best for its place in the chat.
     progress     What the judge, `Settled()` and `Loop()` share. It reads each message at most once.
     signals      Whether a stop word is meant or only mentioned. That needs one sentence, and no chat.
+    calls        What a tool is for, and whether a request only tries the last one again.
+    outputs      What a tool's or a program's output says of itself.
     cues         The words that these rules listen for; `signal_cues` has those of the stop word.
 
 A chat is settled when comment has run on for a few messages and nothing is open. It has stalled when comment runs on

@@ -14,8 +14,7 @@ from urllib.parse import urlsplit
 
 from ...core.event import SettledCall
 from ...core.limits import Hold, Quote, SpendLimit
-from ...core.sentences import stop_for
-from ...core.stop import Stop
+from ...core.stop import Stop, stop_for
 from ...core.usage import Amount, Charge, Usage
 from ...runtime import background
 from ...runtime.chat_run import ChatRun, Phase

@@ -22,7 +22,7 @@ from functools import partial
 from typing import Any, TypeVar
 
 from ...core.outcome import error_for
-from ...core.sentences import stop_for
+from ...core.stop import stop_for
 from ...runtime import background
 from ...runtime.chat_run import ChatRun
 from ...runtime.deadline import Deadline, refresh

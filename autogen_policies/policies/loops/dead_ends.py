@@ -5,7 +5,6 @@ Each earns points by how surely it was futile, so an error that comes back ends 
 
 from __future__ import annotations
 
-import re
 from collections.abc import Sequence
 from itertools import pairwise
 from typing import NamedTuple
@@ -13,9 +12,8 @@ from typing import NamedTuple
 from ...core.message import Message, Result
 from ...core.stop import Stop
 from ...core.text import printed_by, shorten
-from ...wording.remark import is_small_talk
-from .calls import purpose_of_tool, rewords, rewrites
-from .results import describes_a_failure, found_nothing, is_good_news, says_it_will_pass
+from ...wording.calls import purpose_of_tool, rewords, rewrites
+from ...wording.outputs import describes_a_failure, found_nothing, is_all_it_gave, looks_printed, says_it_will_pass
 from .rules import Rule, evidence, tools_of
 from .steps import Heard, Recent, Step
 
@@ -33,10 +31,6 @@ _ATTEMPTS_KEPT = 16
 _LINES_KEPT = 4096
 _MOST_LINES = 1024
 _SHORTEST_ANSWER = 100
-_SHORTEST_OUTPUT = 20
-_DATA_MARK = re.compile(r"[/\[({]")
-_PRINTS = re.compile(r"\b(?:print|select|grep|find)\b", re.IGNORECASE)
-_LEAVES_A_FILE = re.compile(r"save|write|dump|\.to_(?:csv|excel)|plt\.")
 
 
 class _Attempt(NamedTuple):
@@ -108,7 +102,7 @@ def dead_end_in_talk(messages: Sequence[Message], points: int) -> Stop | None:
             continue
         text = answer.text.strip()
         failed = describes_a_failure(text)
-        is_output = "```" in asked.text and _looks_printed(text) and _is_all_it_gave(asked.text, text)
+        is_output = "```" in asked.text and looks_printed(text) and is_all_it_gave(asked.text, text)
         if asked.speaker != speaker and not answer.has_media and (failed or is_output):
             attempts.append(_Attempt(asked.text, text, answer.index, text in heard, failed, is_code=True))
         else:
@@ -163,7 +157,7 @@ def _finding(step: Step) -> str | None:
     text = step.text
     if step.is_code:
         output = printed_by(text)
-        return output if not step.went_wrong and _is_all_it_gave(_request(step), output) else None
+        return output if not step.went_wrong and is_all_it_gave(_request(step), output) else None
     is_empty_search = step.purposes == {"search"} and found_nothing(text)
     return text if is_empty_search or (len(text) >= _SHORTEST_ANSWER and "write" not in step.purposes) else None
 
@@ -172,17 +166,3 @@ def _lines(text: str) -> set[int]:
     """Hashes that ignore quoting, because results often arrive as JSON or a repr with the lines inside."""
     plain = text.replace("\\n", "\n").replace("\\", "").replace('"', "").replace("'", "")
     return set(map(hash, map(str.strip, plain.split("\n", _MOST_LINES))))
-
-
-def _is_all_it_gave(code: str, output: str) -> bool:
-    """Whether the code was run for its output. Silence is an answer only from code that asks for one."""
-    return bool(output or _PRINTS.search(code)) and not is_good_news(output) and not _LEAVES_A_FILE.search(code)
-
-
-def _looks_printed(text: str) -> bool:
-    """Whether this is what a program printed, rather than a remark."""
-    if text.endswith((".", "!", "?", "。", "！", "？")):
-        return False
-    return (
-        not text or _DATA_MARK.search(text) is not None or (len(text) >= _SHORTEST_OUTPUT and not is_small_talk(text))
-    )

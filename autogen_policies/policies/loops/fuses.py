@@ -8,11 +8,10 @@ from weakref import WeakKeyDictionary
 
 from ...core.context import RunContext
 from ...core.message import CODE, Message
-from ...core.policy import Check, Policy
-from ...core.settings import Names, as_names, check_count, store
+from ...core.policy import Check, Names, Policy, as_names, check_count, store
 from ...core.stop import Stop
+from ...wording.calls import LOOKING
 from ...wording.progress import Progress
-from .calls import LOOKING
 from .dead_ends import DeadEnds, dead_end_in_talk
 from .rules import MOST_EXTRA_LAPS, Cycles, Reruns, Rule, Rules, SameError, Ticking, leeway_to_retry
 from .steps import Step

@@ -11,9 +11,9 @@ from typing import Any, NamedTuple
 from ...core.message import Message, Result
 from ...core.stop import Stop
 from ...core.text import shorten
-from .calls import LOOKING, show
-from .results import describes_a_failure, found_nothing, gist, headline, numbers_in, without_numbers
-from .steps import Handoffs, Recent, Step, Steps
+from ...wording.calls import LOOKING
+from ...wording.outputs import describes_a_failure, found_nothing, gist, headline, numbers_in, without_numbers
+from .steps import Handoffs, Recent, Step, Steps, show
 
 _REMEMBERED = 64
 

@@ -2,18 +2,22 @@
 
 from __future__ import annotations
 
+import json
 from collections import OrderedDict, deque
-from collections.abc import Set
+from collections.abc import Iterable, Set
+from contextlib import suppress
 from typing import TypeVar
 
 from ...core.message import CODE, Call, Message, Result
+from ...core.text import shorten
+from ...wording.calls import makes_something, purpose_of
+from ...wording.outputs import invites_retry, is_failure, is_under_way, steady, without_receipts
 from ...wording.remark import figures_of, stems_of
-from .calls import identity, makes_something, purpose_of
-from .results import invites_retry, is_failure, is_under_way, steady, without_receipts
 
 _MOST_AWAITED = 8
 _REMEMBERED = 64
 _WORDS_KEPT = 8192
+_canonical_json = json.JSONEncoder(sort_keys=True, ensure_ascii=False).encode
 
 K = TypeVar("K")
 V = TypeVar("V")
@@ -151,6 +155,31 @@ class Handoffs:
             text = self._unread.popleft()
             self._news += not self._words.adds_nothing(set(map(hash, stems_of(text) | figures_of(text))))
         return self._news
+
+
+def identity(call: Call) -> int:
+    """Equal for calls that differ only in their id, or in the spacing and key order of their arguments."""
+    arguments = call.arguments.strip()
+    if not call.is_code:
+        with suppress(ValueError, RecursionError):
+            arguments = _canonical_json(json.loads(arguments or "{}"))
+    return hash((call.name, arguments))
+
+
+def show(calls: Iterable[Call]) -> str:
+    """`search(query="AI safety")`, cut to fit in a sentence."""
+    return shorten(" + ".join(dict.fromkeys(map(_show, calls))), 160)
+
+
+def _show(call: Call) -> str:
+    if call.is_code:
+        return f"code `{shorten(call.arguments, 60)}`"
+    try:
+        fields = json.loads(call.arguments)
+        shown = ", ".join(f"{key}={json.dumps(value, ensure_ascii=False)}" for key, value in fields.items())
+    except (ValueError, RecursionError, AttributeError):
+        shown = call.arguments
+    return f"{shorten(call.name, 64)}({shorten(shown)})"
 
 
 def _hands_over(asked: Message, successor: str) -> bool:

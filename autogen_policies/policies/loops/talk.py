@@ -15,10 +15,10 @@ from typing import NamedTuple
 from ...core.message import Message
 from ...core.stop import Stop
 from ...core.text import shorten, without_reasoning
+from ...wording.calls import is_next_item
 from ...wording.progress import Progress
 from ...wording.remark import NO_SOLUTION, Act, is_small_talk
 from ...wording.standing import Line, Role
-from .calls import is_next_item
 from .rules import evidence
 from .steps import Heard
 

@@ -16,8 +16,7 @@ from dataclasses import dataclass, field
 from itertools import chain, islice, pairwise
 from typing import Any, NamedTuple
 
-from ...core.code import exit_code
-from ...core.reader import tool_calls
+from ...core.reader import exit_code, tool_calls
 from ...core.text import text_of
 from ...core.usage import Charge
 from ...textfile import MAX_DEPTH

@@ -10,7 +10,8 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 
-from ...core.message import Result
+from ..core.message import Result
+from .remark import is_small_talk
 
 _OPENING = 200
 _FIRST_LINE = 100
@@ -43,6 +44,10 @@ _NOTHING = re.compile(
     r"\W{0,8}(?:none|null|404)?\W{0,8}$|.{0,40}?(?:\b(?:no|0) (?:result|match|hit)|not found|nothing)", re.IGNORECASE
 )
 _GOOD_NEWS = re.compile(r"\b(?:ok|pass(?:ed|es)|succe\w+|done|saved)\b", re.IGNORECASE)
+_SHORTEST_OUTPUT = 20
+_DATA_MARK = re.compile(r"[/\[({]")
+_PRINTS = re.compile(r"\b(?:print|select|grep|find)\b", re.IGNORECASE)
+_LEAVES_A_FILE = re.compile(r"save|write|dump|\.to_(?:csv|excel)|plt\.")
 _FRAMES = re.compile(r'  File "(?<=\n  File ").*\n(?:    .*\n)*')
 _BARE_EXCEPTION = re.compile(r"\n\w{0,80}(?:Error|Exception)\r?$", re.MULTILINE)
 # Each opens with plain letters, for speed. Leaving out the first letter lets it be a capital.
@@ -112,8 +117,19 @@ def found_nothing(text: str) -> bool:
     return len(text) <= _OPENING and _NOTHING.match(text) is not None
 
 
-def is_good_news(text: str) -> bool:
-    return _GOOD_NEWS.search(text, 0, 5 * _OPENING) is not None
+def is_all_it_gave(code: str, output: str) -> bool:
+    """Whether the code was run for its output. Silence is an answer only from code that asks for one."""
+    is_good_news = _GOOD_NEWS.search(output, 0, 5 * _OPENING)
+    return bool(output or _PRINTS.search(code)) and not is_good_news and not _LEAVES_A_FILE.search(code)
+
+
+def looks_printed(text: str) -> bool:
+    """Whether this is what a program printed, rather than a remark."""
+    if text.endswith((".", "!", "?", "。", "！", "？")):
+        return False
+    return (
+        not text or _DATA_MARK.search(text) is not None or (len(text) >= _SHORTEST_OUTPUT and not is_small_talk(text))
+    )
 
 
 def gist(error: str) -> str:

@@ -1,17 +1,13 @@
-"""When two calls are the same call, what a call is for, and whether a request only tries the last one again."""
+"""What a tool's name says that a call is for, and whether a request only tries the last one again."""
 
 from __future__ import annotations
 
-import json
 import re
 from collections import Counter
-from collections.abc import Iterable
-from contextlib import suppress
 from functools import lru_cache
 from typing import Literal
 
-from ...core.message import Call
-from ...core.text import shorten
+from ..core.message import Call
 
 Purpose = Literal["write", "wait", "search", "read", "unknown"]
 LOOKING: frozenset[Purpose] = frozenset({"search", "read"})
@@ -28,7 +24,6 @@ _MAKING = frozenset({"book", "create", "notify", "post", "publish", "send", "sub
 # One plain command, as a block or as a tool's first argument.
 _SHELL_READ = re.compile(r'(?:\{\s*"\w{1,20}":\s*")?(?:cat|grep|head|ls|rg|sed -n) [^;&|>\n\\]{1,200}\Z')
 _NAME_PART = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
-_canonical_json = json.JSONEncoder(sort_keys=True, ensure_ascii=False).encode
 
 _COMPARED = 4000
 _MOST_SLOTS = 2
@@ -39,15 +34,6 @@ _NAME = re.compile(r'\b\w+\b(?!":)')  # The keys of JSON arguments are the same 
 _COMMENT = re.compile(r"(?:^|\s)(?:#|//|--) .*")
 _ATTEMPT = re.compile(r"(?:attempt|try|version|step) #?\d+", re.IGNORECASE)
 _LITERALS = re.compile(r"""(?:"[^"\n]{0,200}"|'[^'\n]{0,200}'|\d+)(?:, ?)?""")
-
-
-def identity(call: Call) -> int:
-    """Equal for calls that differ only in their id, or in the spacing and key order of their arguments."""
-    arguments = call.arguments.strip()
-    if not call.is_code:
-        with suppress(ValueError, RecursionError):
-            arguments = _canonical_json(json.loads(arguments or "{}"))
-    return hash((call.name, arguments))
 
 
 def purpose_of(call: Call) -> Purpose:
@@ -66,24 +52,8 @@ def purpose_of_tool(name: str) -> Purpose:
     return next((purpose for purpose, verbs in _VERBS.items() if not parts.isdisjoint(verbs.split())), "unknown")
 
 
-def show(calls: Iterable[Call]) -> str:
-    """`search(query="AI safety")`, cut to fit in a sentence."""
-    return shorten(" + ".join(dict.fromkeys(map(_show, calls))), 160)
-
-
 def _parts(name: str) -> set[str]:
     return {part.lower() for part in _NAME_PART.findall(name)}
-
-
-def _show(call: Call) -> str:
-    if call.is_code:
-        return f"code `{shorten(call.arguments, 60)}`"
-    try:
-        fields = json.loads(call.arguments)
-        shown = ", ".join(f"{key}={json.dumps(value, ensure_ascii=False)}" for key, value in fields.items())
-    except (ValueError, RecursionError, AttributeError):
-        shown = call.arguments
-    return f"{shorten(call.name, 64)}({shorten(shown)})"
 
 
 def is_next_item(old: str, new: str) -> bool:
