@@ -3,16 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from decimal import Decimal
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 from .stop import Stop
 from .usage import Amount
 
 
-@dataclass(frozen=True)
-class Quote:
+class Quote(NamedTuple):
     """The worst case of one model call, as a function of its output limit."""
 
     prompt_tokens: int
@@ -22,7 +21,7 @@ class Quote:
     choices: int = 1
     prompt_usd: Decimal | None = None
     usd_per_output_token: Decimal | None = None
-    reserve: Amount = field(default_factory=Amount)
+    reserve: Amount = Amount()
     """What must still be left afterwards, for the wrap-up. It is not held."""
     hidden_output: int = 0
     """The most that may be billed on top of the output limit, such as some models' reasoning."""

@@ -9,6 +9,8 @@ from decimal import Decimal
 from functools import reduce
 from typing import Any, NamedTuple, Protocol
 
+from .text import dollars
+
 
 class Amount(NamedTuple):
     """A quantity of spending. `usd` is None when some of it has no price."""
@@ -73,7 +75,7 @@ class Usage:
     def __str__(self) -> str:
         parts = [f"{self.calls:,} call{'' if self.calls == 1 else 's'}", f"{self.tokens:,} tokens"]
         if self.usd is not None:
-            parts.append(f"${self.usd:,.4f}")
+            parts.append(dollars(self.usd))
         return ", ".join(parts) + (" (estimated)" if self.estimated else "")
 
 

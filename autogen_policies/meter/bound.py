@@ -53,8 +53,7 @@ class Room(NamedTuple):
     """Other chats draw on it too."""
 
     def affords(self, amount: Amount, times: int) -> bool:
-        left = ((unit, cap - getattr(self.spent, unit)) for unit, cap in self.caps.items())
-        return all(getattr(amount, unit) * times <= most for unit, most in left)
+        return all(getattr(amount, unit) * times + getattr(self.spent, unit) <= cap for unit, cap in self.caps.items())
 
     @property
     def counts_output(self) -> bool:
@@ -89,6 +88,9 @@ class Bound:
         self.most = self.held_output = request.given_limit or 0
         self.hidden_output = request.fees.output_tokens
         self.is_enforced = False
+        thinking = last(request.params, "thinking.budget_tokens additionalModelRequestFields.*.budget_tokens")
+        self.floor = max(model.quirks.floor, thinking + 1 if isinstance(thinking, int) else 0)
+        """A lower limit would be rejected."""
         self._request = request
         self._quirks = model.quirks
         self._has_notice = has_notice
@@ -104,12 +106,6 @@ class Bound:
     def started_low(self) -> bool:
         """Whether a reply that the limit cuts may be asked for again with a higher one."""
         return self.limit_is_ours and self.held_output < self.most and self._request.can_repeat
-
-    @property
-    def floor(self) -> int:
-        """A lower limit would be rejected."""
-        thinking = last(self._request.params, "thinking.budget_tokens additionalModelRequestFields.*.budget_tokens")
-        return max(self._quirks.floor, thinking + 1 if isinstance(thinking, int) else 0)
 
     @property
     def prompt_tokens(self) -> int:
@@ -221,7 +217,7 @@ class Bound:
             taught = replace(quirks, takes_user_after_tool=False)
         elif "stream_options" in sent and "stream_options" in rejection and quirks.takes_stream_options:
             taught = replace(quirks, takes_stream_options=False)
-        elif request.dialect is CHAT and places - request.limits_in(request.params).keys():
+        elif request.dialect is CHAT and places - request.given_limits.keys():
             taught = quirks.rekeyed(rejection, CHAT.limits, places)
         if taught := taught or self._refitted(rejection):
             self.model.quirks = taught
@@ -271,7 +267,7 @@ class Bound:
         request, places = self._request, self._request.dialect.limits
         if self._quirks.limit_key in places:
             return [self._quirks.limit_key]
-        used = [*request.limits_in(request.params)]
+        used = [*request.given_limits]
         beside = [place for place in places if "." in place and place.partition(".")[0] in request.params]
         used = used or beside or [places[0 if self.model.facts.reasons else -1]]
         # Some servers, such as Ollama and llama-cpp-python, silently ignore `max_completion_tokens`.

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import importlib
 import re
 from dataclasses import dataclass, replace
 from datetime import datetime, timezone
 from decimal import Decimal
-from functools import lru_cache
+from functools import cache, lru_cache, partial
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -124,9 +125,7 @@ class Listing:
 def edition() -> Any:
     """The price list now in force. A program may replace it as it runs, and then earlier look-ups are forgotten."""
     global _edition
-    from genai_prices import data_snapshot
-
-    if (current := data_snapshot.get_snapshot()) is not _edition:
+    if (current := _snapshots().get_snapshot()) is not _edition:
         for look_up in (_listing, facts_about, seller_at):
             look_up.cache_clear()
         _edition = current
@@ -134,6 +133,7 @@ def edition() -> Any:
 
 
 _edition: object = None
+_snapshots = cache(partial(importlib.import_module, "genai_prices.data_snapshot"))
 
 
 def listing(model: str, seller: str | None = None) -> Listing | None:

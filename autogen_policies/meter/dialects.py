@@ -5,12 +5,15 @@ A place in a JSON document is written as a path, such as "choices.*.finish_reaso
 
 from __future__ import annotations
 
+import json
 import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cache, lru_cache
 from typing import Any
 from urllib.parse import unquote, urlsplit
+
+import msgspec
 
 from . import rates
 from .rates import Fees, Params
@@ -39,7 +42,7 @@ class Dialect:
     extractor: tuple[str, str] | None = None
     """The provider and the flavour under which genai-prices reads `usage`."""
     counts: Mapping[str, str] = field(default_factory=dict)
-    """By unit, the places in `usage` that genai-prices does not read."""
+    """By unit, the places in `usage` that we read ourselves."""
     has_running_usage: bool = False
     """A stream reports its usage so far, which is final only once the reply has ended."""
     endings: str = ""
@@ -48,6 +51,7 @@ class Dialect:
     """Where a response records each use of a tool that the provider ran."""
 
 
+_KEYS_ONLY = msgspec.json.Decoder(dict[str, msgspec.Raw])
 _DEPLOYMENT = r"(/deployments/(?P<model>[^/]+))?"
 _GOOGLE_MODEL = r"/(models|tunedModels|endpoints)/(?P<model>[^/:]+)"
 _AWS_MODEL = r"/model/(?P<model>.+)"
@@ -59,6 +63,8 @@ CHAT = Dialect(
     usage="usage x_groq.usage",
     extractor=("openai", "chat"),
     counts={
+        "input_tokens": "prompt_tokens",
+        "output_tokens": "completion_tokens",
         "total_tokens": "total_tokens",
         "cache_write_tokens": "prompt_tokens_details.cache_creation_tokens",
         "web_searches": "num_search_queries",
@@ -196,19 +202,29 @@ def dialects_at(url: str) -> tuple[tuple[Dialect, str | None], ...]:
     return tuple((dialect, match.groupdict().get("model")) for dialect, match in matches if match)
 
 
+def parsed(value: Any) -> Any:
+    """The document in these bytes, or any other value as it is. Raises ValueError if they are not JSON."""
+    if not isinstance(value, bytes | msgspec.Raw):
+        return value
+    try:
+        return msgspec.json.decode(value)
+    except msgspec.DecodeError:  # It refuses half of a surrogate pair, which providers take.
+        return json.loads(bytes(value))
+
+
+def params_in(body: bytes | str) -> Params:
+    """A request's body. Its "messages" are left to be `parsed`, since most of them were in the last request too."""
+    try:
+        return {key: raw if key == "messages" else parsed(raw) for key, raw in _KEYS_ONLY.decode(body).items()}
+    except msgspec.DecodeError:
+        return {**json.loads(body)}
+
+
 def found(document: Any, paths: str) -> list[Any]:
     """Everything at these paths but nulls. The path "." is the document itself."""
-    results = []
-    for path in _parsed(paths):
-        values = [document]
-        for step in path:
-            if step == "*":
-                values = [item for value in values for item in _items_of(value)]
-            else:
-                values = [value[step] for value in values if isinstance(value, dict) and value.get(step) is not None]
-            if not values:
-                break
-        results += values
+    results: list[Any] = []
+    for path in _steps(paths):
+        _collect(document, path, results)
     return results
 
 
@@ -217,10 +233,18 @@ def last(document: Any, paths: str) -> Any:
     return values[-1] if values else None
 
 
-def _items_of(value: Any) -> Any:
-    return value.values() if isinstance(value, dict) else value if isinstance(value, list) else ()
+def _collect(value: Any, path: tuple[str, ...], results: list[Any]) -> None:
+    for depth, step in enumerate(path, start=1):
+        if step == "*":
+            for item in value.values() if isinstance(value, dict) else value if isinstance(value, list) else ():
+                _collect(item, path[depth:], results)
+            return
+        if not isinstance(value, dict) or (value := value.get(step)) is None:
+            return
+    if value is not None:
+        results.append(value)
 
 
 @cache
-def _parsed(paths: str) -> list[list[str]]:
-    return [list(filter(None, path.split("."))) for path in paths.split()]
+def _steps(paths: str) -> list[tuple[str, ...]]:
+    return [tuple(filter(None, path.split("."))) for path in paths.split()]

@@ -16,8 +16,10 @@ from copy import copy
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+from msgspec import Raw
+
 from .catalog import facts_about, is_at_openai
-from .dialects import found, last
+from .dialects import found, last, parsed
 from .rates import Params
 from .requests import ModelRequest
 from .tokens import byte_count, exact_counter
@@ -35,6 +37,7 @@ _SCHEMA_KEYS = {"tools", "functions", "tool_choice", "toolConfig", "prediction"}
 _SCHEMA_KEYS |= {"response_format", "format", "text", "output_config", "output_format", "outputConfig"}
 _TEXT_KEYS = {"system", "system_instruction", "systemInstruction", "instructions", "manual_tool_call_instruction"}
 _TEXT_KEYS |= {"prompt", "suffix", "preamble", "message", "documents", "tool_results"}
+_PLAIN_MESSAGE = {"role", "name", "content"}
 _ID_KEYS = {"id", "call_id", "tool_call_id", "tool_use_id", "toolUseId"}
 _DATA_KEYS = {"input", "args", "arguments", "parameters", "response", "json", "outputs", "documents"}
 _UNBILLED_KEYS = {"type", "tool_responses", "cache_control"}
@@ -58,6 +61,8 @@ class Prompt:
 
     messages: list[Any]
     frame: list[_Piece]
+    text: bytes
+    """The messages as they were sent, if we saw that."""
     whole: int = 0
     tightest: int = 0
     audio: int = 0
@@ -102,17 +107,15 @@ class PromptSizer:
     def measure(self, request: ModelRequest) -> Prompt:
         params, keys = request.params, request.dialect.prompt
         key = next((key for key in keys if key in params), "")
-        given = params.get(key) or []
-        messages = given if isinstance(given, list) and not isinstance(given[0] if given else "", int) else [given]
-        frame, earlier = list(self._frame(params, key)), self._latest.get(request.agent)
-        if earlier and earlier.frame == frame and earlier.messages == messages[: len(earlier.messages)]:
+        given, earlier = params.get(key) or [], self._latest.get(request.agent)
+        frame, text = list(self._frame(params, key)), bytes(given) if isinstance(given, Raw) else b""
+        if earlier and earlier.frame == frame and (added := _added_since(earlier, given, text)) is not None:
             # The usual case: the agent's last request, and a message or two more.
-            added = list(map(copy, messages[len(earlier.messages) :]))
             pieces = list(self._pieces(added))
             size, audio = sum(map(self._size, pieces)), earlier.audio + _audio_in(pieces)
-            prompt = Prompt(earlier.messages + added, frame, earlier.whole + size, earlier.tightest + size, audio)
+            prompt = Prompt(earlier.messages + added, frame, text, earlier.whole + size, earlier.tightest + size, audio)
         else:
-            prompt = self._measure_anew(Prompt(list(map(copy, messages)), frame), earlier or self._latest_billed)
+            prompt = self._measure_anew(Prompt(_messages_in(given), frame, text), earlier or self._latest_billed)
         prompt.bound = prompt.tightest + self._surplus
         is_close = (self._tokenizer and self._trusts_name) or prompt.tightest < prompt.whole
         prompt.likely = prompt.tightest if is_close else prompt.whole // 3
@@ -178,6 +181,9 @@ class PromptSizer:
             yield str(value)
 
     def _pieces_of_part(self, part: dict[str, Any]) -> Iterator[_Piece]:
+        if part.keys() <= _PLAIN_MESSAGE and isinstance(part.get("content"), str):
+            yield from map(str, part.values())
+            return
         kind = str(part.get("mimeType") or part.get("mime_type") or "")
         if part.get("type") in _IMAGE_TYPES or kind.startswith("image/") or isinstance(part.get("image"), dict):
             yield self._image(last(part, ". image_url image_url.url"))
@@ -200,6 +206,21 @@ class PromptSizer:
         if self._facts.bills_every_patch and isinstance(image, str) and image.startswith("data:"):
             tokens = min(_patch_tokens(image.partition(",")[2]) or tokens, tokens)
         return _Fixed(str(hash(str(image))), tokens)
+
+
+def _messages_in(given: Any) -> list[Any]:
+    """Copies, since a caller may change its own. One text, or one list of tokens, is one message."""
+    given = parsed(given)
+    return list(map(copy, given)) if isinstance(given, list) and given and not isinstance(given[0], int) else [given]
+
+
+def _added_since(earlier: Prompt, given: Any, text: bytes) -> list[Any] | None:
+    """The messages that follow those of `earlier`, or None if these do not begin with them."""
+    if text and earlier.text:
+        is_longer = text.startswith(earlier.text[:-1] + b",")
+        return parsed(b"[" + text[len(earlier.text) :]) if is_longer else None
+    messages, known = _messages_in(given), len(earlier.messages)
+    return messages[known:] if messages[:known] == earlier.messages else None
 
 
 def _audio_in(pieces: Iterable[_Piece]) -> int:

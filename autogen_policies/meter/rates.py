@@ -161,7 +161,7 @@ def chat_fees(params: Params, model: str) -> Fees:
 def fee_of_tool(tool: Params) -> Counts | None:
     """For one use of a tool that the provider runs. `tool` is its definition, or a response's record of the use."""
     kind = str(tool.get("type") or " ".join(tool))
-    if re.match(r"web_search|x_search|google_?[sS]earch", kind):
+    if re.search(r"\b(web_search|x_search|google_?[sS]earch)", kind):
         return {"web_searches": 1}
     if kind.startswith("file_search"):
         return {"storage_searches": 1}

@@ -10,7 +10,7 @@ from decimal import Decimal, InvalidOperation
 from functools import cache
 from typing import Any
 
-from .dialects import GEMINI, Dialect, found, last
+from .dialects import GEMINI, Dialect, found, parsed
 from .rates import bills_one_search, fee_of_tool
 
 _CUTS = {
@@ -78,7 +78,7 @@ class Receipt:
     def read_body(self, body: bytes) -> None:
         """A whole response. Google may send a stream as one array."""
         with suppress(ValueError, RecursionError):
-            document = json.loads(body)
+            document = parsed(body)
             for event in document if isinstance(document, list) else [document]:
                 self.read(event)
 
@@ -103,9 +103,13 @@ class Receipt:
         return self
 
     def _counted(self) -> dict[str, Any]:
-        places = self._dialect.counts.items()
-        counts = {unit: count for unit, paths in places if (count := _count(last(self._usage, paths))) is not None}
-        if self._dialect.extractor and self._usage:
+        counts = {}
+        for unit, paths in self._dialect.counts.items():
+            if (values := found(self._usage, paths)) and (count := _count(values[-1])) is not None:
+                counts[unit] = count
+        # The library is slow, and adds nothing to plain counts.
+        has_details = any(any(value.values()) for value in self._usage.values() if isinstance(value, dict))
+        if self._dialect.extractor and self._usage and (has_details or "input_tokens" not in counts):
             extractor = _extractor(*self._dialect.extractor)
             with suppress(ValueError):  # It is not in the documented shape, so it counts as unreported.
                 counts |= vars(extractor.extract({extractor.root: self._usage})[1])
@@ -157,7 +161,7 @@ class EventLines:
         data = line.removeprefix(b"data:").removeprefix(b" ")
         self.is_done |= data.startswith(b"[DONE]")
         try:
-            event = json.loads(data) if data.startswith(b"{") else None
+            event = parsed(data) if data.startswith(b"{") else None
         except ValueError:
             return line
         self._receipt.read(event)
@@ -180,14 +184,15 @@ def _text(value: object) -> str | None:
 
 
 def _count(value: Any) -> int | None:
-    with suppress(TypeError, ValueError, OverflowError):
-        return math.ceil(float(value)) if value is not None and float(value) >= 0 else None
-    return None
+    try:
+        return math.ceil(float(value)) if float(value) >= 0 else None
+    except (TypeError, ValueError, OverflowError):
+        return None
 
 
 def _cost(stated: object) -> Decimal | None:
     """LiteLLM states a cost of zero for a model whose price it does not know."""
-    with suppress(InvalidOperation):
-        usd = round(Decimal(str(stated)), 12) if stated else 0  # It was a float.
-        return Decimal(usd) if usd > 0 else None
-    return None
+    try:
+        return max(round(Decimal(str(stated)), 12), Decimal(0)) or None if stated else None  # It was a float.
+    except InvalidOperation:
+        return None

@@ -9,7 +9,7 @@ from itertools import pairwise
 from typing import Any
 
 from .catalog import seller_of
-from .dialects import CHAT, COMPLETIONS, PURCHASE, RESPONSES, Dialect, found, last
+from .dialects import CHAT, COMPLETIONS, PURCHASE, RESPONSES, Dialect, found, last, parsed
 from .rates import Fees, Params
 
 _MISTRALS = re.compile(r"(mi[sx]|codes|devs|magis|minis|pix)tral", re.IGNORECASE)
@@ -45,12 +45,14 @@ class ModelRequest:
     streams: bool = False
     look_up: Callable[[str], Any] | None = None
     """Fetches a response that the provider has stored, by its id."""
+    given_limits: dict[str, int] = field(init=False)
     given_limit: int | None = field(init=False)
     choices: int = field(init=False)
     fees: Fees = field(init=False)
 
     def __post_init__(self) -> None:
-        self.given_limit = next(iter(self.limits_in(self.params).values()), None)
+        self.given_limits = self.limits_in(self.params)
+        self.given_limit = next(iter(self.given_limits.values()), None)
         self.choices = self._count_choices()
         self.fees = self.dialect.fees(self.params, self.model)
 
@@ -82,7 +84,7 @@ class ModelRequest:
     @property
     def caches_for_an_hour(self) -> bool:
         """Whether it asks for Claude's longer and dearer cache."""
-        holders = found(self.params, ". system.* tools.* messages.*.content.*")
+        holders = found(self.params, ". system.* tools.*") + found(parsed(self.params.get("messages")), "*.content.*")
         return "1h" in found(holders, "*.cache_control.ttl *.cachePoint.ttl")
 
     @property
@@ -98,12 +100,16 @@ class ModelRequest:
 
     def limits_in(self, params: Params) -> dict[str, int]:
         """The output limits in `params`, by place. Local servers take -1 to mean none."""
-        limits = ((place, last(params, place)) for place in self.dialect.limits)
-        return {place: int(limit) for place, limit in limits if isinstance(limit, int | float) and limit > 0}
+        limits = {}
+        for place in self.dialect.limits:
+            limit = last(params, place) if "." in place else params.get(place)
+            if isinstance(limit, int | float) and limit > 0:
+                limits[place] = int(limit)
+        return limits
 
     def with_limit(self, limit: int, places: Iterable[str]) -> Params:
         """The params with `limit` at these places, and at no other."""
-        if self.limits_in(self.params) == dict.fromkeys(places, limit):
+        if self.given_limits == dict.fromkeys(places, limit):
             return self.params
         params = {key: value for key, value in self.params.items() if key not in self.dialect.limits}
         for place in places:
@@ -121,8 +127,9 @@ class ModelRequest:
 
 def with_replies_to_results(params: Params) -> Params:
     """Mistral's models refuse a user's message straight after a tool's result, so the assistant says a word between."""
-    messages = params["messages"][:1]
-    for before, message in pairwise(params["messages"]):
+    given = parsed(params["messages"])
+    messages = given[:1]
+    for before, message in pairwise(given):
         if (before.get("role"), message.get("role")) == ("tool", "user"):
             messages.append({"role": "assistant", "content": "Noted."})
         messages.append(message)

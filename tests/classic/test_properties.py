@@ -115,7 +115,7 @@ def test_a_guard_that_never_fires_changes_nothing_but_the_output_limit(scripts, 
     never = Keyword("NEVER") | Loop().watch() | MaxTurns(999) | Timeout(999) | Budget(usd=999, hard=capped)
     _, stock_requests, stock_history = play(None, scripts, in_group=in_group, is_async=is_async)
     _, requests, history = play(never, scripts, in_group=in_group, is_async=is_async)
-    assert [request.pop("max_tokens", None) for request in requests] == [16_384 if capped else None] * len(requests)
+    assert [request.pop("max_tokens", None) for request in requests] == [2048 if capped else None] * len(requests)
     assert requests == stock_requests
     # AutoGen's own cap can leave a call unanswered, which the guard puts right.
     assert history[: len(history) - bool(stock_history[-1].get("tool_calls"))] == stock_history

@@ -68,7 +68,7 @@ def test_messages_are_a_copy_that_ends_at_the_stop():
 
 def test_an_outcome_prints_as_one_line():
     outcome = replay(BILLED, MaxTurns(2), model="house", prices=PRICES)
-    assert str(outcome) == "fuse: max_turns at message 2: agents took 2 turns; 2 calls, 420 tokens, $0.5400"
+    assert str(outcome) == "fuse: max_turns at message 2: agents took 2 turns; 2 calls, 420 tokens, $0.54"
 
 
 def test_to_dict_is_json_without_the_transcript_or_the_answer():

@@ -6,6 +6,7 @@ import binascii
 import importlib.util
 import json
 import struct
+from concurrent.futures import ThreadPoolExecutor
 
 import anthropic
 import httpx
@@ -222,3 +223,72 @@ def test_no_limit_is_sent_where_openais_own_ceiling_is_easily_afforded(mock):
     mock.dialect, mock.script = openai_dialects.OpenAI(*GPT_4O), ["It is Paris. TERMINATE"]
     outcome = Team({"api_key": KEY, **compatible("gpt-4o")}).run(Keyword() | Budget(usd=5))
     assert (outcome.usage.tokens, mock.asks[0].limit) == (mock.tokens, None)
+
+
+if AUTOGEN == "ag2":
+
+    @pytest.mark.parametrize("streams", [False, True])
+    def test_gemini_is_metered_and_capped_through_aiohttp(mock, streams):
+        from google import genai
+
+        async def ask():
+            models = (client := genai.Client(api_key=KEY, http_options={"base_url": mock.url})).aio.models
+            asked = {"model": "gemini-2.5-flash", "contents": "Tell me."}
+            parts = (
+                await read(models.generate_content_stream(**asked))
+                if streams
+                else [await models.generate_content(**asked)]
+            )
+            await client.aio.aclose()
+            return "".join(part.text for part in parts)
+
+        mock.dialect, mock.script = native.Gemini(0.3, 2.5), [PROSE]
+        with job(Budget(completion_tokens=100)) as block:
+            assert asyncio.run(ask()) == PROSE[:400]
+        assert (block.usage.tokens, block.usage.usd) == (mock.tokens, pytest.approx(mock.usd))
+
+
+if AUTOGEN == "0.2":
+
+    @pytest.mark.parametrize("method", ["generate_content", "stream_generate_content"])
+    @pytest.mark.parametrize("is_async", [False, True])
+    def test_gemini_is_metered_and_capped_over_grpc(method, is_async):
+        import grpc
+        from google.ai import generativelanguage_v1beta as glm
+
+        def reply(raw, context):
+            written = glm.GenerateContentRequest.deserialize(raw).generation_config.max_output_tokens
+            usage = {"prompt_token_count": 3, "candidates_token_count": written, "total_token_count": 3 + written}
+            response = glm.GenerateContentResponse(candidates=[{"finish_reason": "MAX_TOKENS"}], usage_metadata=usage)
+            return glm.GenerateContentResponse.serialize(response)
+
+        async def ask():
+            kind = glm.GenerativeServiceAsyncClient if is_async else glm.GenerativeServiceClient
+            channel = (grpc.aio if is_async else grpc).insecure_channel(f"127.0.0.1:{port}")
+            transport = kind.get_transport_class("grpc_asyncio" if is_async else "grpc")(channel=channel)
+            result = getattr(kind(transport=transport), method)(
+                model="models/gemini-2.5-flash", contents=[{"role": "user"}]
+            )
+            if "stream" in method:
+                return await read(result) if is_async else list(result)
+            return [await result if is_async else result]
+
+        server = grpc.server(ThreadPoolExecutor(1))
+        methods = {
+            "GenerateContent": grpc.unary_unary_rpc_method_handler(reply),
+            "StreamGenerateContent": grpc.unary_stream_rpc_method_handler(lambda *given: iter([reply(*given)])),
+        }
+        service = "google.ai.generativelanguage.v1beta.GenerativeService"
+        server.add_generic_rpc_handlers([grpc.method_handlers_generic_handler(service, methods)])
+        port = server.add_insecure_port("127.0.0.1:0")
+        server.start()
+        try:
+            with job(Budget(completion_tokens=100)) as block:
+                (response,) = asyncio.run(ask())
+        finally:
+            server.stop(0)
+        assert (response.usage_metadata.total_token_count, block.usage.tokens, block.reason.code) == (
+            103,
+            103,
+            "budget",
+        )

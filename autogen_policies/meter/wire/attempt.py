@@ -57,7 +57,7 @@ class Attempt:
 
     bound: Bound
 
-    def __init__(self, live: ChatRun, request: ModelRequest, may_wait: Callable[[], bool] = lambda: True) -> None:
+    def __init__(self, live: ChatRun, request: ModelRequest) -> None:
         self.receipt = Receipt(request.dialect)
         self.headers: Mapping[str, str] = {}
         self.stream_ended: threading.Event | None = None
@@ -66,7 +66,7 @@ class Attempt:
         """Its caller has closed the stream."""
         self._live = live
         self._request = request
-        self._may_wait = may_wait
+        self._may_wait: Callable[[], bool] = lambda: False
         self._holds: list[_Held] = []
         self._tightest: _Held | None = None
         self._sent: Params | None = None
@@ -88,11 +88,12 @@ class Attempt:
     def limit_is_ours(self) -> bool:
         return self._sent is not None and self.bound.limit_is_ours
 
-    def hold(self, cut_at: int = 0) -> Params:
+    def hold(self, cut_at: int = 0, may_wait: Callable[[], bool] = lambda: True) -> Params:
         """Hold the worst case, and return the params that keep to it. Raises `Halt` on a refusal.
 
         `cut_at` is the limit of ours that cut the last reply to this request.
         """
+        self._may_wait = may_wait
         for scope in self._live.chain:
             scope.attempts.add(self)
         try:
@@ -120,6 +121,8 @@ class Attempt:
         holds, bound, receipt = self._holds.copy(), self.bound, self.receipt
         self._charge(is_lost=not receipt.was_read)
         self._settle_holds()
+        for scope in self._live.chain:
+            scope.refresh()
         bound.learn_from_headers(200, self.headers)
         if bound.is_enforced and self._blows_on_overrun(holds):
             return False
@@ -228,7 +231,7 @@ class Attempt:
         for (scope, limit), room in zip(limits, rooms, strict=True):
             least, reserve = self._live.room_to_leave(scope)
             least = min(output, max(least, ask.least, self.bound.floor)) if self._request.obeys_limit else output
-            quote = replace(_doubted(room.quote, ask), most_output=output, least_output=least, reserve=reserve)
+            quote = _doubted(room.quote, ask)._replace(most_output=output, least_output=least, reserve=reserve)
             if isinstance(hold := limit.hold(quote, self._pause), Stop):
                 while self._holds:
                     self._holds.pop().hold.settle(Amount())
@@ -331,7 +334,7 @@ def _doubted(quote: Quote, ask: Ask) -> Quote:
     if not ask.doubted_prompt or quote.prompt_usd is None or quote.usd_per_output_token is None:
         return quote
     prompt_usd = max(quote.prompt_usd, quote.prompt_usd * DOUBT * ask.doubted_prompt / quote.prompt_tokens)
-    return replace(quote, prompt_usd=prompt_usd, usd_per_output_token=quote.usd_per_output_token * DOUBT)
+    return quote._replace(prompt_usd=prompt_usd, usd_per_output_token=quote.usd_per_output_token * DOUBT)
 
 
 def _is_worth_a_closer_look(refusal: Stop) -> bool:

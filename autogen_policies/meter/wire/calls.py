@@ -12,7 +12,7 @@ from typing import Any
 from ...runtime.chat_run import ChatRun
 from ...runtime.frame import Frame, current_scope
 from ..catalog import listing
-from ..dialects import CHAT, PURCHASE, dialects_at
+from ..dialects import CHAT, PURCHASE, dialects_at, params_in
 from ..rates import Params
 from ..requests import ModelRequest
 from ..tokens import byte_count
@@ -126,12 +126,10 @@ class ModelCall:
         if self.own is None or self.own.is_over:  # It is too late to cap it.
             written = (reply.get("usage") or {}).get("completion_tokens") or byte_count(json.dumps(reply, default=str))
             late = replace(request, params={**request.params, "max_tokens": written}, obeys_limit=False)
-            self.own = Attempt(self._live, late, may_wait=lambda: False)
+            self.own = Attempt(self._live, late)
             self.own.hold_late()
         self.own.receipt.read(reply)
         self.own.settle()
-        for scope in self._live.chain:
-            scope.refresh()
 
     def abandon(self) -> None:
         """Charge whatever was begun and not seen through."""
@@ -155,7 +153,7 @@ def flight_for(
     call: ModelCall | None = frame.call if frame else None
     try:
         body = read_body()
-        request = _recognised(url, json.loads(body) if isinstance(body, bytes | str) else body, candidates, frame)
+        request = _recognised(url, params_in(body) if isinstance(body, bytes | str) else body, candidates, frame)
     except (ValueError, TypeError, AttributeError, RecursionError):  # No provider would take it.
         return None
     if request is None:
@@ -181,13 +179,11 @@ def charge(usd: float | Decimal, what: str = "") -> None:
     if current_scope() is None:
         return
     frame = Frame.current()
-    request = ModelRequest(
-        frame.payer if frame else DIRECT_PAYER, what or "charge", {"usd": usd}, PURCHASE, per_thousand=0
-    )
+    request = ModelRequest(frame.payer if frame else DIRECT_PAYER, "charge", {"usd": usd}, PURCHASE, per_thousand=0)
     flight = Flight(frame.live if frame else DirectRun(), request, is_autogens=False)
     if frame and frame.call:
         frame.call.add(flight)
-    list(flight.results(lambda params: Answer(None, body={})))
+    list(flight.results(lambda params: Answer(None, body={"model": what})))
 
 
 def _recognised(url: str, params: Any, candidates: Any, frame: Frame | None) -> ModelRequest | None:

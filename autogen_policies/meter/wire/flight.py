@@ -121,7 +121,7 @@ class Flight:
         self.request = request
         self._direct = place if isinstance(place, DirectRun) else None
         self._live = place.live if isinstance(place, DirectRun) else place
-        self.attempt = Attempt(self._live, request, self._may_wait)
+        self.attempt = Attempt(self._live, request)
         self._is_autogens = is_autogens
         self._deadline: Deadline | None = None
         self._task: asyncio.Task[None] | None = None
@@ -201,10 +201,6 @@ class Flight:
             return self._direct.failed(error)
         return survivable(error) if isinstance(error, Halt) else None
 
-    def _may_wait(self) -> bool:
-        """A sync caller who blocks an event loop would wait for ever behind a request that needs that loop."""
-        return self._blocked_loop is None or self._blocked_loop not in _tasks.copy().values()
-
     # The path.
 
     async def _fly(self, send: Send, post: Callable[[Any], object]) -> None:
@@ -214,8 +210,8 @@ class Flight:
             if self._direct:
                 await self._blocking(self._direct.begin)
             kept = await self._send_until_answered(send, post)
-            if self._direct or any(scope.requirements.refreshes for scope in self._live.chain):
-                await self._blocking(self._finish)
+            if self._direct:
+                await self._blocking(self._direct.end)
         except BaseException as error:
             self.attempt.give_up(type(error).__name__)
             failure, kept = error, []
@@ -227,28 +223,22 @@ class Flight:
         for item in (*kept, _End(failure)):
             post(item)
 
-    def _finish(self) -> None:
-        for scope in self._live.chain:
-            scope.refresh()
-        if self._direct:
-            self._direct.end()
-
     async def _send_until_answered(self, send: Send, post: Callable[[Any], object]) -> list[Any]:
         """What is left to hand to the caller."""
         cut: Answer | None = None
         while True:
-            attempt = self.attempt
+            attempt, cut_at = self.attempt, (self.answered.bound.limit or 0) if cut else 0
             try:
                 if self._is_abandoned:
                     raise Halt
-                params = await self._blocking(attempt.hold, (self.answered.bound.limit or 0) if cut else 0)
+                params = await self._blocking(attempt.hold, cut_at, partial(_is_free, self._blocked_loop))
             except Halt:
                 if cut is None or self._is_abandoned:
                     raise
                 return [cut]
             self._deadline = Deadline(self._live, "call")
             try:
-                answer: Answer = await _result_of(send(params))
+                answer: Answer = await send(params) if self._task else send(params)
             except Exception as error:
                 self._deadline = None
                 if not await self._blocking(attempt.broke, error):
@@ -268,7 +258,7 @@ class Flight:
                     self._answered, cut = attempt, answer
                     if not await self._blocking(attempt.settle):
                         return [answer]
-            self.attempt = Attempt(self._live, self.request, self._may_wait)
+            self.attempt = Attempt(self._live, self.request)
 
     async def _relay(self, answer: Answer, sent: Params, post: Callable[[Any], object]) -> list[Any]:
         attempt, receipt, kept = self.attempt, self.attempt.receipt, []
@@ -294,7 +284,8 @@ class Flight:
                         post(kept.pop(0))
         finally:
             self._deadline = None
-            await _result_of(answer.close())
+            if inspect.isawaitable(closing := answer.close()):
+                await closing
         kept += filter(None, [lines.finish()])
         if not attempt.stream_ended.is_set():
             await self._blocking(attempt.settle)
@@ -319,8 +310,9 @@ class Flight:
         return await background.off_loop(partial(work, *arguments)) if self._task else work(*arguments)
 
 
-async def _result_of(value: Any) -> Any:
-    return await value if inspect.isawaitable(value) else value
+def _is_free(blocked: asyncio.AbstractEventLoop | None) -> bool:
+    """A sync caller who blocks an event loop would wait for ever behind a request that needs that loop."""
+    return blocked is None or blocked not in _tasks.copy().values()
 
 
 async def _each_of(chunks: Any) -> AsyncGenerator[Any, None]:

@@ -7,8 +7,8 @@ import base64
 import copy
 import json
 import sys
-from collections.abc import AsyncGenerator, Callable, Generator, Iterator, Mapping
-from contextlib import aclosing, contextmanager, suppress
+from collections.abc import AsyncGenerator, Callable, Generator, Iterator
+from contextlib import aclosing, suppress
 from contextvars import ContextVar
 from datetime import timedelta
 from functools import cache
@@ -20,6 +20,7 @@ from ...core.outcome import Incomplete
 from ...runtime.frame import current_scope
 from ...runtime.patching import Method
 from ...runtime.threads import CallRefused
+from ..dialects import parsed
 from ..rates import Params
 from .calls import flight_for
 from .flight import Answer, Flight, Send
@@ -27,6 +28,7 @@ from .flight import Answer, Flight, Send
 SIGNER = "autogen_policies.signer"
 """The extension of an httpx request that holds the function which signed it."""
 
+_OUR_ERRORS = (Incomplete, WiringError, CallRefused)
 _AWS_EVENTS = "application/vnd.amazon.eventstream"
 _DESCRIBE_RAW_BYTES = ("content-encoding", "content-length", "transfer-encoding")
 
@@ -48,22 +50,32 @@ def fetch(flight: Flight, send: Send) -> tuple[Answer, Generator[Any, None, None
     """The answer, and its chunks if it is a stream."""
 
     def send_unwatched(params: Params) -> Any:
-        with _sending():
+        _is_sending.set(True)
+        try:
             return send(params)
+        finally:
+            _is_sending.set(False)
 
     results = flight.results(send_unwatched)
-    with _past_retries():
+    try:
         return next(results), results
+    except _OUR_ERRORS as error:
+        raise _past_retries(error) from None
 
 
 async def a_fetch(flight: Flight, send: Send) -> tuple[Answer, AsyncGenerator[Any, None]]:
     async def send_unwatched(params: Params) -> Any:
-        with _sending():
+        _is_sending.set(True)
+        try:
             return await send(params)
+        finally:
+            _is_sending.set(False)
 
     results = flight.a_results(send_unwatched)
-    with _past_retries():
+    try:
         answer = await anext(results)
+    except _OUR_ERRORS as error:
+        raise _past_retries(error) from None
     if answer.chunks is None:
         await anext(results, None)
     return answer, results
@@ -77,7 +89,7 @@ def encoded(params: Params, flight: Flight, original: bytes | str) -> bytes:
     added = {key: params[key] for key in params if key not in given}
     if added and body.endswith(b"}") and all(key in params and params[key] is value for key, value in given.items()):
         return b"%s,%s" % (body[:-1], json.dumps(added)[1:].encode())
-    return json.dumps(params).encode()
+    return json.dumps(params, default=parsed).encode()
 
 
 # httpx and httpx2.
@@ -114,8 +126,7 @@ async def httpx_a_send(original: Method, client: Any, request: Any, **options: A
     try:
         loop = asyncio.get_running_loop()
     except RuntimeError:
-        with _past_retries():
-            raise WiringError("a guard cannot meter a model call under trio; make it with asyncio, or sync") from None
+        raise _past_retries(WiringError("a guard cannot meter a model call under trio; use asyncio")) from None
 
     async def send(params: Params) -> Answer:
         if (outgoing := _changed(request, params, flight)) is not request and SIGNER in request.extensions:
@@ -134,7 +145,7 @@ async def httpx_a_send(original: Method, client: Any, request: Any, **options: A
 def _httpx_flight(request: Any, options: Params, look_up: Callable[[str], Any]) -> Flight | None:
     if request.method != "POST" or not is_watched():
         return None
-    is_signed = _is_signed(request.headers) and SIGNER not in request.extensions
+    is_signed = SIGNER not in request.extensions and _is_signed(request.headers.raw)
     flight = flight_for(str(request.url), lambda: _httpx_body(request), is_signed=is_signed, look_up=look_up)
     if flight and flight.request.dialect.operation == "speech":
         flight.request.streams = bool(options.get("stream"))
@@ -144,7 +155,7 @@ def _httpx_flight(request: Any, options: Params, look_up: Callable[[str], Any]) 
 def _httpx_body(request: Any) -> Any:
     """Of a form we read the settings, and only the size of its files."""
     if (fields := getattr(request.stream, "fields", None)) is None:
-        return request.content if isinstance(request.stream, _library_of(request).ByteStream) else None
+        return request.content if isinstance(request.stream, _library_of(request.__class__).ByteStream) else None
     settings = {field.name: field.value for field in fields if hasattr(field, "value")}
     sizes = {"uploads": len(fields) - len(settings), "upload_bytes": int(request.headers.get("content-length", 0))}
     return settings | sizes | {"stream": settings.get("stream") == "true"}
@@ -154,9 +165,12 @@ def _changed(request: Any, params: Params, flight: Flight) -> Any:
     """A new request, since an SDK may send its own again."""
     if params is flight.request.params:
         return request
-    headers = [(name, value) for name, value in request.headers.raw if name.lower() != b"content-length"]
     content = encoded(params, flight, request.content)
-    return type(request)("POST", request.url, headers=headers, content=content, extensions=request.extensions)
+    stream = _library_of(request.__class__).ByteStream(content)
+    changed = type(request)("POST", request.url, headers=request.headers, stream=stream, extensions=request.extensions)
+    changed.headers.encoding = "utf-8"  # Guessing it would take longer than all the rest.
+    changed.headers["Content-Length"] = str(len(changed.read()))
+    return changed
 
 
 def _retrieval(request: Any, response_id: str) -> Any:
@@ -179,7 +193,7 @@ def _httpx_response(answer: Answer, chunks: Any, options: Params) -> Any:
     real = answer.response
     if answer.chunks is None and not options.get("stream"):
         return real
-    library = _library_of(real)
+    library = _library_of(real.__class__)
     stream = library.ByteStream(answer.body) if answer.chunks is None else _relay_class(library)(chunks)
     kept = {name: getattr(real, name) for name in ("request", "extensions", "history", "default_encoding")}
     response = library.Response(real.status_code, headers=_without_sizes(real.headers), stream=stream, **kept)
@@ -209,8 +223,9 @@ def _relay_class(library: Any) -> Any:
     return Relay
 
 
-def _library_of(value: object) -> Any:
-    packages = (kind.__module__.partition(".")[0] for kind in type(value).__mro__)
+@cache
+def _library_of(subclass: Any) -> Any:
+    packages = (kind.__module__.partition(".")[0] for kind in subclass.__mro__)
     return sys.modules[next(package for package in packages if package.startswith("httpx"))]
 
 
@@ -301,8 +316,8 @@ def _aiohttp_reader(answer: Answer, chunks: AsyncGenerator[Any, None]) -> Any:
     return reader
 
 
-def _is_signed(headers: Mapping[str, Any]) -> bool:
-    return "AWS4-HMAC" in str(headers.get("Authorization"))
+def _is_signed(headers: object) -> bool:
+    return "AWS4-HMAC-SHA256 Credential=" in str(headers)
 
 
 def _without_sizes(headers: Any) -> list[tuple[str, str]]:
@@ -310,20 +325,5 @@ def _without_sizes(headers: Any) -> list[tuple[str, str]]:
     return [(name, value) for name, value in pairs if name.lower() not in _DESCRIBE_RAW_BYTES]
 
 
-@contextmanager
-def _sending() -> Iterator[None]:
-    token = _is_sending.set(True)
-    try:
-        yield
-    finally:
-        _is_sending.reset(token)
-
-
-@contextmanager
-def _past_retries() -> Iterator[None]:
-    try:
-        yield
-    except (Incomplete, WiringError, CallRefused) as error:
-        if is_under_sdk.get():
-            raise PastRetries(error) from None
-        raise
+def _past_retries(error: Exception) -> BaseException:
+    return PastRetries(error) if is_under_sdk.get() else error
