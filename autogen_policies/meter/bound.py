@@ -20,10 +20,9 @@ from .allowance import Limits
 from .dialects import CHAT, COMPLETIONS, RESPONSES, last
 from .pricer import LEAST_USEFUL_OUTPUT, KnownModel, unlimited_output
 from .prompts import Prompt
-from .quirks import Quirks
 from .rates import Counts, Params
 from .receipt import Receipt
-from .requests import ModelRequest, with_replies_to_results
+from .requests import ModelRequest, Quirks, with_replies_to_results
 
 DOUBT = 10
 """How many times the list price a gateway is feared to charge, until its first bill."""

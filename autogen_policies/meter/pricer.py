@@ -13,10 +13,9 @@ from ..core.usage import Amount
 from .catalog import Listing, ModelFacts, edition, facts_about, is_at_openai, seller_at
 from .prices import Habits, PriceList, unpriced
 from .prompts import PromptSizer
-from .quirks import Quirks
 from .rates import Counts, Rates, Tariff
 from .receipt import Receipt
-from .requests import ModelRequest
+from .requests import ModelRequest, Quirks
 
 LEAST_USEFUL_OUTPUT = 16
 

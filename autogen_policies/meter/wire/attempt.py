@@ -21,10 +21,9 @@ from ...runtime.chat_run import ChatRun, Phase
 from ...runtime.scope import Halt, Scope
 from ..allowance import Allowance
 from ..bound import DOUBT, Ask, Bound, Room
-from ..quirks import RAN_OUT
 from ..rates import Params
 from ..receipt import Receipt
-from ..requests import ModelRequest
+from ..requests import RAN_OUT, ModelRequest
 
 _LINGER_SECONDS = 0.5
 # A gateway that gave up waiting does not know what the model behind it billed.
