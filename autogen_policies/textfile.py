@@ -27,7 +27,6 @@ OnLoss = Callable[[int, str], object]
 """Called with the number of a line that cannot be read, and the cause."""
 
 _BLOCK_BYTES = 2**18
-_NOT_TEXT = "not a text file in UTF-8, Windows-1252, or UTF-16 with its byte order mark; unpack a zip archive first"
 _ESCAPE_CODE = re.compile(r"\x1b(?:\[[0-?]{0,64}[ -/]{0,4}[@-~]|\][^\x07\x1b\n]{0,2048}(?:\x07|\x1b\\)|\([0-B])")
 
 
@@ -46,26 +45,24 @@ def read_text(
     path: FilePath, on_damage: Callable[[str], object], max_bytes: int, progress: Progress | None = None
 ) -> str:
     """The whole file, `cleaned`."""
-    data = b"".join(read_bytes(path, on_damage, max_bytes, progress))
-    return cleaned("".join(_decoded(path, data, iter(()))))
+    return _decoded(b"".join(_narrowed(path, read_bytes(path, on_damage, max_bytes, progress))))
 
 
 def read_blocks(path: FilePath, *, on_loss: OnLoss, progress: Progress | None = None) -> Iterator[tuple[int, bytes]]:
     """Runs of whole `cleaned` lines in UTF-8, each with the number of its first line. Memory stays flat."""
     damage: list[str] = []
-    blocks = read_bytes(path, damage.append, math.inf, progress)
-    number, unfinished = 1, ""
-    for text in chain(_decoded(path, next(blocks), blocks), "\n"):
-        rest_of_line, ending, following = text.partition("\n")
+    number, unfinished = 1, b""
+    for data in chain(_narrowed(path, read_bytes(path, damage.append, math.inf, progress)), [b"\n"]):
+        rest_of_line, ending, following = data.partition(b"\n")
         if len(unfinished) <= MAX_LINE_BYTES:
             unfinished += rest_of_line
         if not ending:
             continue
         if len(unfinished) > MAX_LINE_BYTES:
             on_loss(number, f"longer than the limit of {MAX_LINE_BYTES / 2**20:g} MB for a line")
-            unfinished = ""
-        lines, _, unfinished = f"{unfinished}\n{following}".rpartition("\n")
-        block = cleaned(lines + "\n").encode()
+            unfinished = b""
+        lines, _, unfinished = (unfinished + ending + following).rpartition(b"\n")
+        block = _decoded(lines + ending).encode()
         yield number, block
         number += block.count(b"\n")
     for cause in damage:
@@ -98,15 +95,29 @@ def read_bytes(
     yield block
 
 
-def _decoded(path: FilePath, head: bytes, rest: Iterator[bytes]) -> Iterator[str]:
+def _narrowed(path: FilePath, blocks: Iterator[bytes]) -> Iterator[bytes]:
+    """UTF-16 as UTF-8, so that in every file one byte ends a line."""
+    head = next(blocks)
+    encoding, blocks = json.detect_encoding(head), chain([head], blocks)
+    if re.search("[\0-\x06]", head[:16].decode(encoding, "replace")):
+        raise UnreadableFile(path, "not a text file; unpack a zip archive first")
+    return blocks if encoding.startswith("utf-8") else map(str.encode, codecs.iterdecode(blocks, encoding, "replace"))
+
+
+def _decoded(lines: bytes) -> str:
+    """Line by line, so that a damaged byte costs only its own, and a log's first accent may come a million lines in."""
+    return cleaned(lines.decode() if lines.isascii() else "".join(map(_decoded_line, lines.splitlines(keepends=True))))
+
+
+def _decoded_line(line: bytes) -> str:
+    if line.isascii():
+        return line.decode()
     from charset_normalizer import from_bytes
 
-    sample = head[: len(head.rstrip(bytes(range(128, 256)))) // 2 * 2]  # `head` may end inside a character.
+    sample = line.rstrip(bytes(range(128, 256)))  # A file may end inside a character.
     # Judged by its looks, code and terminal output is garbage, so the first encoding that fits is taken.
-    match = from_bytes(sample, 1, 1, math.inf, ["utf_8", "utf_16", "cp1252"], preemptive_behaviour=False).best()
-    if match is None or re.search("[\0-\x06]", str(match)[:16]):
-        raise UnreadableFile(path, _NOT_TEXT)
-    return codecs.iterdecode(chain([head], rest), match.encoding, "replace")
+    match = from_bytes(sample, 1, 1, math.inf, ["utf_8", "cp1252"], preemptive_behaviour=False).best()
+    return line.decode(match.encoding if match else "utf_8", "replace")
 
 
 def cleaned(text: str) -> str:

@@ -39,6 +39,27 @@ def test_every_way_of_saving_reads_the_same(way, block_bytes, tmp_path, monkeypa
 def test_windows_1252_is_read_however_late_its_first_accent(tmp_path):
     text = "plain\n" * 100_000 + TEXT
     assert read_text(saved(tmp_path, text.encode("cp1252"))) == text
+    assert read_lines(saved(tmp_path, text.encode("cp1252")))[-1] == (100_004, "last € line")
+
+
+@pytest.mark.parametrize("damage", [b"\xff", b"\x81", "日".encode()[:2], "日".encode()[1:], "é!".encode("cp1252")])
+@pytest.mark.parametrize("place", [0, 1, 2])
+def test_a_damaged_byte_costs_only_its_own_line(damage, place, tmp_path):
+    sound = ["“café”", "日本語"]
+    lines = [line.encode() for line in sound]
+    path = saved(tmp_path, b"\n".join([*lines[:place], damage, *lines[place:], b""]))
+
+    for read in (read_text(path).splitlines(), [line for _, line in read_lines(path)]):
+        assert read[:place] + read[place + 1 :] == sound
+
+
+def test_lines_in_different_encodings_are_each_read(tmp_path):
+    assert read_text(saved(tmp_path, TEXT.encode() + TEXT.encode("cp1252") + TEXT.encode())) == TEXT * 3
+
+
+@pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be", "utf-32"])
+def test_wide_encodings_are_read(encoding, tmp_path):
+    assert read_text(saved(tmp_path, TEXT.encode(encoding))) == TEXT
 
 
 @pytest.mark.parametrize("kept", range(10, 17))
@@ -70,9 +91,8 @@ def test_progress_adds_up_to_the_size(tmp_path):
         (b"PK\x03\x04text", "zip archive"),
         (bytes(range(256)) * 4, "not a text file"),
         (b"\0" * 100, "not a text file"),
-        (TEXT.encode("utf-16-le"), "UTF-16 with its byte order mark"),
     ],
-    ids=["zip", "binary", "zeros", "unmarked UTF-16"],
+    ids=["zip", "binary", "zeros"],
 )
 def test_what_is_not_text_is_refused(content, cause, tmp_path):
     with pytest.raises(UnreadableFile, match=cause):
