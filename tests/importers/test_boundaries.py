@@ -223,8 +223,26 @@ def test_new_words_after_terminate_are_a_guess_where_a_person_could_have_typed_t
     assert read(f"{text}>>>>>>>> NO HUMAN INPUT RECEIVED.\n{later}").problems == []
 
 
-def test_a_saved_list_that_goes_on_with_a_new_task_is_a_guess(read):
-    said = [("a", "Task"), ("b", "Done. TERMINATE"), ("a", "Next task"), ("b", "Done. TERMINATE")]
-    recording = read([{"role": "user", "name": name, "content": text} for name, text in said])
+def test_a_chat_that_is_taken_up_again_after_terminate_is_not_split_silently(record, read):
+    def scene(model):
+        user, bot = scenes.agent("user"), scenes.agent("bot", model, "Plotted. TERMINATE")
+        user.initiate_chat(bot, message="Plot it.")
+        user.send("Make it blue.", bot, request_reply=True)
+        return []
 
-    assert recording.problems == ['a guess: the same chat goes on at a\'s "Next task"']
+    recording = read(record(scene)[0])
+
+    assert recording.problems == (
+        [] if SAYS_WHEN_A_CHAT_ENDS else ['a guess: a new chat begins at user\'s "Make it blue."']
+    )
+
+
+@pytest.mark.parametrize("opening", [[], [{"role": "system", "content": "Be brief."}]], ids=["task", "system message"])
+@pytest.mark.parametrize(
+    ("task", "shown"),
+    [({"content": "Task"}, '"Task"'), ({"function_call": {"name": "look", "arguments": "{}"}}, 'call of "look"')],
+)
+def test_a_saved_list_that_goes_on_with_a_new_task_is_a_guess(opening, task, shown, read):
+    chat = [{"role": "user", "name": "a", **task}, {"role": "user", "name": "b", "content": "Done. TERMINATE"}]
+
+    assert read(opening + chat * 2).problems == [f"a guess: the same chat goes on at a's {shown}"]

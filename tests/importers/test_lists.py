@@ -51,6 +51,28 @@ def test_the_runs_of_one_team_are_told_apart(source, teams, tmp_path):
         assert len(recording.problems) == 2 * (form == "messages")
 
 
+def test_a_task_from_a_new_source_is_not_passed_over(teams, tmp_path):
+    from autogen_agentchat.messages import TextMessage
+
+    async def build(model):
+        atlas = teams.agent(model, "atlas", "Here.")
+        return teams.RoundRobinGroupChat([atlas], termination_condition=teams.MaxMessageTermination(2))
+
+    saved_as = played(build, [TextMessage(source=name, content="Where?") for name in ("alice", "bob")])
+    state, messages = (read_chats(saved(tmp_path, saved_as[form])) for form in ("state", "messages"))
+
+    assert speakers(state) == [["alice", "atlas"], ["bob", "atlas"]]
+    assert messages.problems == ['a guess: the same chat goes on at bob\'s "Where?"']
+
+
+def test_a_team_that_a_tool_holds_does_not_begin_a_run(tmp_path):
+    said = [("user", "TextMessage"), ("a", "ToolCallRequestEvent"), ("user", "TextMessage"), ("inner", "TextMessage")]
+    thread = [{"source": source, "type": kind, "content": "Text"} for source, kind in said]
+    recording = read_chats(saved(tmp_path, {"agent_states": {"a": {}, "manager": {"message_thread": thread}}}))
+
+    assert (len(recording.chats), recording.problems) == (1, [])
+
+
 def test_a_person_in_the_team_does_not_begin_a_run(teams, tmp_path):
     for form, data in played(teams.person, ["A poem."]).items():
         recording = read_chats(saved(tmp_path, data))

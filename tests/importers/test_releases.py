@@ -30,7 +30,9 @@ def test_a_recording_of_each_release_gives_its_chats_and_its_bill(name, tmp_path
     has_speakers = name != "0.2.16/logs.sql.gz"  # It logs only requests, which do not name everyone.
     found = [essence(chat.messages, has_speakers) for chat in recording.chats]
     assert found == [essence(chat, has_speakers) for chat in truth["chats"]]
-    assert recording.problems == []
+    # AutoGen 0.2 prints the same for a second chat as for a `send` that takes the first one up again.
+    is_open = name.startswith("0.2.") and recording.format == "console"
+    assert recording.problems == ['a guess: a new chat begins at asker\'s "The capital of Italy?"'] * is_open
     if recording.format != "console":
         assert billed(recording) == tuple(truth["bill"][key] for key in ("calls", "prompt_tokens", "completion_tokens"))
     if not name.startswith("0.2.16"):

@@ -20,6 +20,7 @@ from ...core.reader import exit_code, tool_calls
 from ...core.text import text_of
 from ...core.usage import Charge
 from ...textfile import MAX_DEPTH
+from ..messages import SYSTEM_ROLES
 from .chat import Chat, MessageDict, Problems, billed_chat, string
 
 # The temporary agents of "auto" speaker selection.
@@ -156,13 +157,13 @@ class _Draft:
             # A manager names the next speaker even if that one then ends the chat instead of speaking.
             is_task = talk == _talk(self.first.message) or (follows_closing and is_news and not is_talker)
             return _MAY_BE_NEW if talk and is_task else _GOES_ON
-        if follows_closing and is_news and (talk or tool_calls(self.first.message)):
-            # An opener whose replies were marked may ask a person, and notebooks often lose that prompt.
-            return _MAY_BE_NEW if any(self._openers_replies.values()) else _IS_NEW
+        if talk and talk == _talk(self.first.message):
+            return _IS_NEW
+        if follows_closing and is_news:
+            # It may also be a `send` that takes the chat up again, or a person whose prompt a notebook did not keep.
+            return _Choice(False, is_guess=not delivery.follows_a_start)
         if not talk:
             return _MAY_BE_NEW if tool_calls(self.first.message) else _GOES_ON
-        if talk == _talk(self.first.message):
-            return _IS_NEW
         # An opener whose replies were all automatic, or all marked, has changed its ways.
         is_unusual = self._openers_replies and (not is_talker or all(self._openers_replies.values()))
         return _MAY_GO_ON if delivery.follows_a_start or (is_unusual and is_news) else _GOES_ON
@@ -207,48 +208,64 @@ def split_into_runs(
     A task comes from "user", unless its program named another source. So does a `UserProxyAgent` of that name.
     """
     run: list[Mapping[str, Any]] = []
-    has_reply = False
+    repliers: set[str] = set()
     for item in dumped:
         source = string(item.get("source"))
-        if has_reply and source in ("user", run[0].get("source")):
+        if repliers and source not in repliers:
             choice = _choice_on_task(item, run, members)
             if choice.is_guess:
                 _report(choice, source, item, problems)
             if not choice.goes_on:
                 yield run
-                run, has_reply = [], False
+                run, repliers = [], set()
         run.append(item)
-        has_reply |= source not in ("user", run[0].get("source"))
+        if source not in ("user", run[0].get("source")):
+            repliers.add(source)
     yield run
 
 
 def _choice_on_task(item: Mapping[str, Any], run: list[Mapping[str, Any]], members: Collection[str]) -> _Choice:
-    """Whether a message from the source of a run's task belongs to that run."""
-    previous = run[-1]
+    """Whether a message belongs to a run, when it comes from the source of the task or from a new one."""
+    previous, source, kind = run[-1], item.get("source"), string(item.get("type"))
     is_awaited = previous.get("type") in ("UserInputRequestedEvent", "ToolCallRequestEvent")
-    if is_awaited or item.get("models_usage") or string(item.get("type")).endswith(("Event", "SummaryMessage")):
+    if is_awaited or item.get("models_usage") or kind.endswith(("Event", "SummaryMessage", "StopMessage")):
         return _GOES_ON
-    if members and item.get("source") not in members:
-        return _IS_NEW
-    has_ended = "TERMINATE" in string(previous.get("content"))[-100:]
-    if item.get("source") != "user":
-        # Where the replies carry their usage, a source that has none is no model.
-        is_unbilled = not members and not run[0].get("models_usage") and any(one.get("models_usage") for one in run[:9])
-        return _MAY_BE_NEW if has_ended or (is_unbilled and item.get("type") == run[0].get("type")) else _GOES_ON
-    if members:
-        return _MAY_BE_NEW if has_ended else _MAY_GO_ON
-    return _IS_NEW if has_ended or previous.get("target") == "user" else _MAY_BE_NEW
+    is_opener = source in ("user", run[0].get("source"))
+    kinds = [] if is_opener else [earlier.get("type") for earlier in run]
+    if kinds.count("ToolCallRequestEvent") > kinds.count("ToolCallExecutionEvent"):  # A team that a tool holds.
+        return _GOES_ON
+    if members and source not in members:
+        return _Choice(False, is_guess=not is_opener)
+    said = string(previous.get("content"))
+    has_ended = "TERMINATE" in said[-100:]
+    if source == "user":
+        if members:
+            return _MAY_BE_NEW if has_ended else _MAY_GO_ON
+        return _IS_NEW if has_ended or previous.get("target") == "user" else _MAY_BE_NEW
+    # Where the replies carry their usage, a source that has none is no model.
+    is_unbilled = not members and not run[0].get("models_usage") and any(one.get("models_usage") for one in run[:9])
+    may_be_task = is_unbilled and kind == run[0].get("type")
+    if is_opener:
+        return _MAY_BE_NEW if has_ended or may_be_task else _GOES_ON
+    if may_be_task and has_ended:
+        return _MAY_BE_NEW
+    return _MAY_GO_ON if may_be_task and "```" not in said else _GOES_ON  # After code, it is an executor.
 
 
 def doubt_history(messages: Sequence[MessageDict], problems: Problems) -> None:
     """A saved list is one chat, but `clear_history=False` or appending to a file puts several into one."""
-    opener = next((message.get("name") for message in messages if message.get("role") != "system"), None)
-    said: set[str] = set()
-    for previous, message in pairwise(messages):
-        if message.get("name") == opener and (talk := _talk(message)):
-            if _is_closing(previous) and not said and "TERMINATE" not in talk:
-                _report(_MAY_GO_ON, string(opener or message.get("role")), message, problems)
-            said.add(talk)
+    turns = [message for message in messages if message.get("role") not in SYSTEM_ROLES]
+    for previous, message in pairwise(turns):
+        talk = _talk(message)
+        if _speaker(message) == _speaker(turns[0]) and (talk or (tool_calls(message) and tool_calls(turns[0]))):
+            if _is_closing(previous) and "TERMINATE" not in talk:
+                _report(_MAY_GO_ON, _speaker(message), message, problems)
+            elif talk:  # An opener that joins in the talk may well answer a TERMINATE too.
+                return
+
+
+def _speaker(message: MessageDict) -> str:
+    return string(message.get("name") or message.get("role"))
 
 
 def _report(choice: _Choice, speaker: str, message: Mapping[str, Any], problems: Problems) -> None:

@@ -113,18 +113,18 @@ def _chats_of_cell(outputs: list[Mapping[str, Any]], problems: Problems) -> list
     printed = _text(output.get("text") for output in outputs if output.get("name") == "stdout")
     shown = [_text([mapping(output.get("data")).get("text/plain")]) for output in outputs]
     chats = read_transcripts(printed, problems) or read_agentchat_prints(printed, problems)
-    results = [chat for text in (*shown, "" if chats else printed) for chat in _task_results(text)]
+    results = [chat for text in (*shown, "" if chats else printed) for chat in _task_results(text, problems)]
     if chats and results:
         # `Console` returns the result of the run that it printed last, which has the usage too.
         return [*chats[:-1], results[-1]] if _speakers(chats[-1]) == _speakers(results[-1]) else chats
     return chats or results
 
 
-def _task_results(text: str) -> list[Chat]:
+def _task_results(text: str, problems: Problems) -> list[Chat]:
     """A cell may show anything, so what is no `TaskResult` or list of its messages is no problem."""
     if "models_usage=" in text and looks_like_data(text):
         with suppress(ValueError):
-            return read_histories(parse_document(text, Problems()), Problems()).chats
+            return read_histories(parse_document(text, Problems()), problems).chats
     return []
 
 
