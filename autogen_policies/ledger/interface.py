@@ -8,8 +8,10 @@ lease or settle it to the real figure.
 
 from __future__ import annotations
 
+import os
 import threading
 import time
+import weakref
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection
 from contextlib import suppress
@@ -102,8 +104,11 @@ class Ledger(ABC):
     """The most that one process opens."""
 
     def __init__(self, address: Address) -> None:
+        """A subclass calls this last, since from then on another thread's fork may reach the ledger."""
         self.address = address
         self._turnstile = Turnstile(self.connections)
+        with _registry_lock:
+            _ledgers.add(self)
 
     @abstractmethod
     def hold(self, lease: Lease, amount: Tally, *, limit: Cap, room: Cap, seconds: float) -> Grant | Denial:
@@ -149,6 +154,13 @@ class Ledger(ABC):
     def close(self) -> None:
         """Drop the connections. The next operation opens one again."""
 
+    def before_fork(self) -> None:  # noqa: B027
+        """For a store whose connections must not be open while the process forks."""
+
+    def after_fork(self, *, in_child: bool) -> None:
+        if in_child:  # The threads that were in the line did not come along.
+            self._turnstile = Turnstile(self.connections)
+
     def _in_turn(self, work: Callable[[], T]) -> T:
         """Do `work` with the right to use one connection.
 
@@ -177,3 +189,29 @@ def with_retries(operation: Callable[[], T], pause: Callable[[float], object] = 
             if error.lasting or time.monotonic() + delay > began + patience or pause(delay) is False:
                 raise
     return operation()
+
+
+_ledgers: weakref.WeakSet[Ledger] = weakref.WeakSet()
+_registry_lock = threading.Lock()
+_forking: list[Ledger] = []
+
+
+def _before_fork() -> None:
+    _registry_lock.acquire()
+    _forking[:] = _ledgers
+    for ledger in _forking:
+        ledger.before_fork()
+
+
+def _after_fork(*, in_child: bool) -> None:
+    while _forking:
+        _forking.pop().after_fork(in_child=in_child)
+    _registry_lock.release()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(
+        before=_before_fork,
+        after_in_parent=lambda: _after_fork(in_child=False),
+        after_in_child=lambda: _after_fork(in_child=True),
+    )

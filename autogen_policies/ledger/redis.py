@@ -3,23 +3,20 @@
 from __future__ import annotations
 
 import logging
-import os
 import re
 import socket
 import threading
-import weakref
 from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, TypeVar
 
 from ..core.errors import WiringError
 from .address import Address
 from .entries import Account, Balance, Cap, Denial, Grant, Lease, Settlement, Tally, keys_over
-from .interface import FORMAT, Ledger, StoreUnavailable, Turnstile
+from .interface import FORMAT, Ledger, StoreUnavailable
 from .redis_script import ON_ACCOUNT, RENEW
-from .redis_servers import HASH_TAG, Replication, Servers
+from .redis_servers import Link, Servers
 
-_PREFIX = "autogen_policies:"
 _CANNOT_CONFIRM = "does not allow INFO or WAIT, so a failover may lose spending; allow both for this login"
 
 log = logging.getLogger("autogen_policies")
@@ -27,24 +24,10 @@ log = logging.getLogger("autogen_policies")
 # When no Sentinel answers, redis-py's error lists every setting of each one's client.
 _CLIENT_REPR = re.compile(r"<?(redis\.client\.)?Redis[(<].*?> - ")
 
+_inherited: list[object] = []
+"""A forked child keeps its parent's clients unused, since even closing one takes its locks."""
+
 T = TypeVar("T")
-
-
-class _Link(NamedTuple):
-    """One connection to the primary, which one thread uses at a time."""
-
-    client: Any
-    prefix: str
-    on_account: Any
-    renew: Any
-    replication: Replication
-
-
-class _Pool(NamedTuple):
-    """The connections that are not in use, and the means to open more."""
-
-    servers: Servers
-    idle: list[_Link]
 
 
 class RedisLedger(Ledger):
@@ -53,16 +36,15 @@ class RedisLedger(Ledger):
     connections = 16
 
     def __init__(self, address: Address) -> None:
-        super().__init__(address)
         try:
             import redis
         except ImportError:
             raise WiringError(f"{address.shown} needs the redis package; run: pip install 'redis>=5'") from None
         self._redis: Any = redis
-        self._pools: dict[int | None, _Pool] = {}
+        self._servers: dict[int | None, Servers] = {}
         self._warnings: set[str] = set()
         self._was_reached = False
-        _ledgers.add(self)
+        super().__init__(address)
 
     def hold(self, lease: Lease, amount: Tally, *, limit: Cap, room: Cap, seconds: float) -> Grant | Denial:
         caps = ["" if cap is None else cap for cap in (*limit, *room)]
@@ -70,11 +52,8 @@ class RedisLedger(Ledger):
         return self._on_account("hold", lease.account, arguments, _answer)
 
     def renew(self, leases: Collection[Lease], seconds: float) -> None:
-        keys = ["format", *(f"account:{_name(lease.account)}" for lease in leases)]
-        arguments = [int(seconds * 1000), *(lease.id for lease in leases)]
-        self._use(
-            lambda link: self._checked(link.renew([link.prefix + key for key in keys], arguments)), confirmed=True
-        )
+        keys = [f"account:{_name(lease.account)}" for lease in leases]
+        self._run(RENEW, keys, [int(seconds * 1000), *(lease.id for lease in leases)], list, confirmed=True)
 
     def settle(self, lease: Lease, spent: Tally) -> Settlement:
         return self._on_account("settle", lease.account, [lease.id, *spent], _settlement)
@@ -101,33 +80,40 @@ class RedisLedger(Ledger):
 
     def close(self) -> None:
         # redis-py closes a client's connection once no thread is using it any longer.
-        self._pools = {}
+        self._servers = {}
 
-    def after_fork_in_child(self) -> None:
-        """Start afresh. The parent's clients are kept unused, since even closing one takes its locks."""
-        _inherited.append(self._pools)
-        self._pools, self._turnstile = {}, Turnstile(self.connections)
+    def after_fork(self, *, in_child: bool) -> None:
+        super().after_fork(in_child=in_child)
+        if in_child:
+            _inherited.append(self._servers)
+            self._servers = {}
 
     def _on_account(
         self, operation: str, account: Account, arguments: Sequence[int | str], read: Callable[[list[Any]], T]
     ) -> T:
         name = _name(account)
+        keys = ("accounts", "settled", f"account:{name}", f"waiting:{name}", "paused")
+        return self._run(ON_ACCOUNT, keys, [operation, name, *arguments], read, confirmed=operation != "balance")
 
-        def run(link: _Link) -> T:
-            keys = ("format", "accounts", "settled", f"account:{name}", f"waiting:{name}", "paused")
-            reply = link.on_account([link.prefix + key for key in keys], [operation, name, *arguments])
-            return read(self._checked(reply))
+    def _run(
+        self, script: str, keys: Sequence[str], arguments: list[Any], read: Callable[[list[Any]], T], *, confirmed: bool
+    ) -> T:
+        def run(link: Link) -> T:
+            reply = link.client.register_script(script)([link.prefix + key for key in ("format", *keys)], arguments)
+            if reply[0] == "format":
+                self._check_format(reply[1])
+            return read(reply)
 
-        return self._use(run, confirmed=operation != "balance")
+        return self._use(run, confirmed=confirmed)
 
-    def _command(self, send: Callable[[_Link], T], *, confirmed: bool = False) -> T:
-        def checked(link: _Link) -> T:
+    def _command(self, send: Callable[[Link], T], *, confirmed: bool = False) -> T:
+        def checked(link: Link) -> T:
             self._check_format(link.client.get(f"{link.prefix}format") or FORMAT)
             return send(link)
 
         return self._use(checked, confirmed=confirmed)
 
-    def _use(self, work: Callable[[_Link], T], *, confirmed: bool = False) -> T:
+    def _use(self, work: Callable[[Link], T], *, confirmed: bool = False) -> T:
         errors = self._redis.exceptions
         try:
             return self._in_turn(lambda: self._on_link(work, confirmed))
@@ -149,69 +135,40 @@ class RedisLedger(Ledger):
         except (TypeError, ValueError) as error:  # An option in the URL that redis-py rejects, or a garbled field.
             raise StoreUnavailable(self.address, error, lasting=True) from None
 
-    def _on_link(self, work: Callable[[_Link], T], confirmed: bool) -> T:
+    def _on_link(self, work: Callable[[Link], T], confirmed: bool) -> T:
         owner = _socket_owner()
-        pool = self._pools.get(owner) or self._pools.setdefault(owner, _Pool(Servers(self._redis, self.address), []))
+        servers = self._servers.get(owner) or self._servers.setdefault(owner, Servers(self._redis, self.address))
         try:
-            link = pool.idle.pop()
+            link = servers.idle.pop()
         except IndexError:
-            link = self._connect(pool.servers)
+            link = self._connect(servers)
         try:
             result = work(link)
-            if confirmed and _CANNOT_CONFIRM not in self._warnings:
-                self._confirm(link)
+            if confirmed and _CANNOT_CONFIRM not in self._warnings and not servers.confirm(link):
+                self._warn_once(_CANNOT_CONFIRM)
         except BaseException:
             # This connection may have a reply on its way, and the others may lead to a server that was replaced.
-            pool.idle.clear()
+            servers.idle.clear()
             raise
-        pool.idle.append(link)
+        servers.idle.append(link)
         return result
 
-    def _confirm(self, link: _Link) -> None:
-        try:
-            link.replication.confirm()
-        except self._redis.ResponseError as error:
-            if not isinstance(error, self._redis.exceptions.NoPermissionError) and "unknown command" not in str(error):
-                raise
-            self._warn_once(_CANNOT_CONFIRM)
-
-    def _connect(self, servers: Servers) -> _Link:
-        client = servers.primary()
-        prefix = self._prefix_for(client)
+    def _connect(self, servers: Servers) -> Link:
+        link = servers.connect()
         self._was_reached = True
         # INFO, since managed services disable CONFIG. A login that may not run even that can still keep a ledger.
         with suppress(self._redis.ResponseError):
-            if (policy := client.info("memory").get("maxmemory_policy", "")).startswith("allkeys"):
+            if (policy := link.client.info("memory").get("maxmemory_policy", "")).startswith("allkeys"):
                 self._warn_once(
                     f"has maxmemory-policy {policy}, so it may evict a shared budget, which then starts again from "
                     "zero; set noeviction or a volatile policy"
                 )
-        scripts = client.register_script(ON_ACCOUNT), client.register_script(RENEW)
-        return _Link(client, prefix, *scripts, Replication(client, self.address, servers.has_successor))
-
-    def _prefix_for(self, client: Any) -> str:
-        """Keys need a hash tag on any sharded server, and some, such as Azure Managed Redis, pass for a single one."""
-        if self.address.kind != "cluster":
-            try:
-                client.register_script("return 0")([f"{_PREFIX}format", f"{_PREFIX}accounts"])
-                return _PREFIX
-            except self._redis.ResponseError as error:
-                if "same slot" not in str(error):
-                    raise
-            if client.exists(f"{_PREFIX}format"):  # Starting a second ledger would forget this one's spending.
-                cause = f"it was sharded after its ledger was written; move each key {_PREFIX}* to {HASH_TAG}:*"
-                raise StoreUnavailable(self.address, cause, lasting=True)
-        return f"{HASH_TAG}:"
+        return link
 
     def _warn_once(self, problem: str) -> None:
         if problem not in self._warnings:
             self._warnings.add(problem)
             log.warning("%s %s", self.address.shown, problem)
-
-    def _checked(self, reply: list[Any]) -> list[Any]:
-        if reply[0] == "format":
-            self._check_format(reply[1])
-        return reply
 
 
 def _socket_owner() -> int | None:
@@ -242,16 +199,3 @@ def _denial(answer: str, now: int, waiting: int, ahead: int, flat: list[str]) ->
         waiting=waiting,
     )
     return Denial(balance, ahead, is_paused=answer == "paused")
-
-
-_ledgers: weakref.WeakSet[RedisLedger] = weakref.WeakSet()
-_inherited: list[object] = []
-
-
-def _forget_the_parent() -> None:
-    for ledger in _ledgers:
-        ledger.after_fork_in_child()
-
-
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_forget_the_parent)

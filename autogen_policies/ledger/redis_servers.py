@@ -12,8 +12,8 @@ is, and the ledger then talks to that server directly.
 from __future__ import annotations
 
 import time
-from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import dataclass
 from typing import Any
 
 from .address import Address
@@ -21,12 +21,12 @@ from .interface import TIMEOUT_SECONDS, StoreUnavailable
 
 Node = tuple[str, int]
 
-HASH_TAG = "{autogen_policies}"
-"""Keys that contain this share a slot, as a script's keys must on a sharded server."""
-
 RECOUNT_SECONDS = 2.0
 """How long a count of the replicas is trusted, as long as that many confirm each write."""
 
+_PREFIX = "autogen_policies:"
+_HASH_TAG = "{autogen_policies}"
+"""Keys that contain this share a slot, as a script's keys must on a sharded server."""
 _WAIT_MILLISECONDS = 500
 _SETTINGS = {
     "socket_timeout": TIMEOUT_SECONDS,
@@ -36,22 +36,70 @@ _SETTINGS = {
 }
 
 
+@dataclass
+class Link:
+    """One connection to the primary, which one thread uses at a time."""
+
+    client: Any
+    prefix: str
+    replicas: int = 0
+    recount_at: float = 0.0
+
+    def wait_for(self, replicas: int) -> int:
+        return replicas and int(self.client.wait(replicas, _WAIT_MILLISECONDS))
+
+
 class Servers:
     """The servers behind one URL. No client retries, since the ledger's callers do, within their own deadline."""
 
     def __init__(self, redis: Any, address: Address) -> None:
         self._redis, self._address = redis, address
+        self.idle: list[Link] = []
         self._options = _SETTINGS | redis.connection.parse_url(address.location)
         self._cluster_nodes = list(address.nodes)
         self._sentinels = self._sentinel_client() if address.kind == "sentinel" else None
 
-    def primary(self) -> Any:
-        """A new client of the server that takes the ledger's writes now."""
-        if self._sentinels:
-            return self._client(self._sentinels.discover_master(self._address.service))
-        return self._client(self._slot_owner() if self._address.kind == "cluster" else self._address.nodes[0])
+    def connect(self) -> Link:
+        """A new connection to the server that takes the ledger's writes now."""
+        if self._address.kind == "cluster":
+            return Link(self._client(self._slot_owner()), f"{_HASH_TAG}:")
+        node = self._sentinels.discover_master(self._address.service) if self._sentinels else self._address.nodes[0]
+        client = self._client(node)
+        return Link(client, self._prefix_for(client))
 
-    def has_successor(self, replication_id: str, confirmed: int) -> bool:
+    def confirm(self, link: Link) -> bool:
+        """Raises `StoreUnavailable` if the link's last write must be repeated. False if the server will not say."""
+        try:
+            if time.monotonic() < link.recount_at and link.wait_for(link.replicas) >= link.replicas:
+                return True
+            state = link.client.info("replication")
+            online = sum(isinstance(each, dict) and each.get("state") == "online" for each in state.values())
+            confirmed = link.wait_for(online)
+        except self._redis.ResponseError as error:
+            if isinstance(error, self._redis.exceptions.NoPermissionError) or "unknown command" in str(error):
+                return False
+            raise
+        if state.get("role") == "slave" or self._has_successor(str(state.get("master_replid")), confirmed):
+            raise StoreUnavailable(self._address, "its primary has been replaced", awaits_failover=True)
+        if online and not confirmed:
+            raise StoreUnavailable(self._address, "none of its replicas confirms a write", awaits_failover=True)
+        link.replicas, link.recount_at = confirmed, time.monotonic() + RECOUNT_SECONDS
+        return True
+
+    def _prefix_for(self, client: Any) -> str:
+        """Keys need a hash tag on any sharded server, and some, such as Azure Managed Redis, pass for a single one."""
+        try:
+            client.register_script("return 0")([f"{_PREFIX}format", f"{_PREFIX}accounts"])
+            return _PREFIX
+        except self._redis.ResponseError as error:
+            if "same slot" not in str(error):
+                raise
+        if client.exists(f"{_PREFIX}format"):  # Starting a second ledger would forget this one's spending.
+            cause = f"it was sharded after its ledger was written; move each key {_PREFIX}* to {_HASH_TAG}:*"
+            raise StoreUnavailable(self._address, cause, lasting=True)
+        return f"{_HASH_TAG}:"
+
+    def _has_successor(self, replication_id: str, confirmed: int) -> bool:
         """Whether Sentinels have promoted a replica of that primary, whose last write `confirmed` replicas have."""
         if not self._sentinels:
             return False
@@ -68,7 +116,7 @@ class Servers:
         return False
 
     def _slot_owner(self) -> Node:
-        slot = self._redis.crc.key_slot(HASH_TAG.encode())
+        slot = self._redis.crc.key_slot(_HASH_TAG.encode())
         failure: Exception = ConnectionError("no node of the Cluster serves the ledger's slot")
         for asked in self._cluster_nodes:
             try:
@@ -104,27 +152,3 @@ class Servers:
         settings |= {name: options.pop(f"sentinel_{name}", None) for name in ("username", "password")}
         settings |= {"ssl": "connection_class" in options, "retry": redis.retry.Retry(redis.backoff.NoBackoff(), 0)}
         return redis.Sentinel(self._address.nodes, sentinel_kwargs=settings)
-
-
-class Replication:
-    """Confirms the writes of one connection to the primary."""
-
-    def __init__(self, client: Any, address: Address, has_successor: Callable[[str, int], bool]) -> None:
-        self._client, self._address, self._has_successor = client, address, has_successor
-        self._replicas, self._recount_at = 0, 0.0
-
-    def confirm(self) -> None:
-        """Raises `StoreUnavailable` unless the last write is safe. The write should then be repeated."""
-        if time.monotonic() < self._recount_at and self._wait_for(self._replicas) >= self._replicas:
-            return
-        state = self._client.info("replication")
-        online = sum(isinstance(each, dict) and each.get("state") == "online" for each in state.values())
-        confirmed = self._wait_for(online)
-        if state.get("role") == "slave" or self._has_successor(str(state.get("master_replid")), confirmed):
-            raise StoreUnavailable(self._address, "its primary has been replaced", awaits_failover=True)
-        if online and not confirmed:
-            raise StoreUnavailable(self._address, "none of its replicas confirms a write", awaits_failover=True)
-        self._replicas, self._recount_at = confirmed, time.monotonic() + RECOUNT_SECONDS
-
-    def _wait_for(self, replicas: int) -> int:
-        return replicas and int(self._client.wait(replicas, _WAIT_MILLISECONDS))

@@ -10,7 +10,6 @@ import os
 import sqlite3
 import threading
 import time
-import weakref
 from collections.abc import Callable, Collection
 from contextlib import closing, suppress
 from pathlib import Path
@@ -18,7 +17,7 @@ from typing import TypeVar
 
 from .address import Address
 from .entries import Account, Balance, Cap, Denial, Grant, Lease, Settlement, Tally, keys_over
-from .interface import FORMAT, MEMORY_SECONDS, PLACE_SECONDS, TIMEOUT_SECONDS, Ledger, StoreUnavailable, Turnstile
+from .interface import FORMAT, MEMORY_SECONDS, PLACE_SECONDS, TIMEOUT_SECONDS, Ledger, StoreUnavailable
 
 WAL_BYTES = 4_000_000
 """The size of write-ahead log that calls for a checkpoint. It is about SQLite's own default."""
@@ -58,14 +57,12 @@ class SqliteLedger(Ledger):
     connections = 1
 
     def __init__(self, address: Address) -> None:
-        super().__init__(address)
         self._connection: sqlite3.Connection | None = None
         self._file: tuple[int, int] | None = None
         self._can_write = False
         self._wal_path: str | None = None
         self._fork_entry = threading.Lock()
-        with _registry_lock:
-            _ledgers.add(self)
+        super().__init__(address)
 
     def hold(self, lease: Lease, amount: Tally, *, limit: Cap, room: Cap, seconds: float) -> Grant | Denial:
         answer = self._write(lambda db: _hold(db, lease, amount, limit, room, seconds))
@@ -108,13 +105,16 @@ class SqliteLedger(Ledger):
         self._turnstile.run(self._disconnect, patience=None)
 
     def before_fork(self) -> None:
-        """Close the connection, and keep every thread from opening one until `after_fork`."""
+        """Close the connection, and keep every thread from opening one until `after_fork`.
+
+        SQLite tracks its file locks in memory, and a child inherits that record without the locks. Even a new
+        connection there could corrupt the file.
+        """
         self._turnstile.enter(self._fork_entry, patience=None)
         self._disconnect()
 
     def after_fork(self, *, in_child: bool) -> None:
-        if in_child:  # The threads that were in the line did not come along.
-            self._turnstile = Turnstile(self.connections)
+        super().after_fork(in_child=in_child)
         self._turnstile.leave(self._fork_entry)
 
     def __del__(self) -> None:
@@ -319,31 +319,3 @@ def _identity(path: str) -> tuple[int, int] | None:
 
 def _now_ms() -> int:
     return int(time.time() * 1000)
-
-
-# SQLite tracks its file locks in memory, and a forked child inherits that record without the locks. Even a new
-# connection there could corrupt the file, so no connection is left open while the process forks.
-_ledgers: weakref.WeakSet[SqliteLedger] = weakref.WeakSet()
-_registry_lock = threading.Lock()
-_closed_for_fork: list[SqliteLedger] = []
-
-
-def _before_fork() -> None:
-    _registry_lock.acquire()
-    _closed_for_fork[:] = _ledgers
-    for ledger in _closed_for_fork:
-        ledger.before_fork()
-
-
-def _after_fork(*, in_child: bool) -> None:
-    while _closed_for_fork:
-        _closed_for_fork.pop().after_fork(in_child=in_child)
-    _registry_lock.release()
-
-
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(
-        before=_before_fork,
-        after_in_parent=lambda: _after_fork(in_child=False),
-        after_in_child=lambda: _after_fork(in_child=True),
-    )
