@@ -6,7 +6,7 @@ import math
 import operator
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from datetime import datetime, timezone
+from datetime import UTC, datetime
 from decimal import Decimal
 from typing import Literal, NamedTuple
 
@@ -45,7 +45,7 @@ class Account(NamedTuple):
 
     @classmethod
     def current(cls, key: str, per: Per) -> Account:
-        return cls(key, datetime.now(timezone.utc).strftime(PERIOD_FORMATS[per]))
+        return cls(key, datetime.now(UTC).strftime(PERIOD_FORMATS[per]))
 
     @property
     def per(self) -> Per:
