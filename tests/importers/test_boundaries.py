@@ -1,5 +1,6 @@
 """Where a message or a chat ends, when the transcript does not say."""
 
+import asyncio
 import json
 
 import autogen
@@ -246,3 +247,16 @@ def test_a_saved_list_that_goes_on_with_a_new_task_is_a_guess(opening, task, sho
     chat = [{"role": "user", "name": "a", **task}, {"role": "user", "name": "b", "content": "Done. TERMINATE"}]
 
     assert read(opening + chat * 2).problems == [f"a guess: the same chat goes on at a's {shown}"]
+
+
+def test_an_async_manager_of_the_users_own_class_is_known_by_its_broadcasts(record):
+    class Boss(autogen.GroupChatManager):
+        pass
+
+    def scene(model):
+        members = [scenes.agent(name, default_auto_reply=f"I am {name}.") for name in "abc"]
+        chat = autogen.GroupChat(members, [], max_round=5, speaker_selection_method="round_robin")
+        asyncio.run(members[0].a_initiate_chat(Boss(chat, llm_config=False), message="Begin."))
+        return []
+
+    assert speakers(read_chats(record(scene)[-1])) == [list("abcab")]
