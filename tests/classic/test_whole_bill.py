@@ -5,6 +5,7 @@ import json
 import subprocess
 import sys
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from decimal import Decimal
@@ -98,9 +99,11 @@ def test_a_direct_call_is_a_run_and_its_retries_are_the_sdks_own(model):
 def test_a_direct_call_ends_with_its_jobs_time(model, answer, is_async):
     model.llm_config(script=answer)
     client = sdk(model, openai.AsyncOpenAI if is_async else openai.OpenAI)
+    began = time.monotonic()
     with Guard(Timeout(1)).job() as job, pytest.raises(Incomplete, match="timeout"):
         asyncio.run(client.create(**ASK)) if is_async else client.create(**ASK)
     assert (job.usage.calls, job.usage.estimated) == (model.bill.calls, bool(model.bill.calls))
+    assert time.monotonic() - began < 45
 
 
 def test_an_async_stream_that_is_dropped_is_on_the_jobs_bill(model):

@@ -44,7 +44,7 @@ def _divert(monkeypatch, transport, method, provider):
     send = getattr(transport, method)
 
     def diverted(self, request):
-        if request.url.host != "127.0.0.1":
+        if f"{request.url.scheme}://{request.url.netloc.decode()}/v1" not in provider.other_servers:
             request.url = request.url.copy_with(scheme="http", host="127.0.0.1", port=provider.server_port)
         return send(self, request)
 

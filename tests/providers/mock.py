@@ -119,6 +119,8 @@ class MockProvider(ThreadingHTTPServer):
         self.url = f"http://127.0.0.1:{self.server_port}"
         self.dialect = None
         self.script = ["Hello."]
+        self.other_servers = []
+        """The base URLs of the test's own other servers. Every other request is brought here."""
         self.services = {}
         """By the end of a path: a function of the request's bytes that gives a response, its tokens and its cost."""
         self.asks, self.billed, self.refused = [], [], []

@@ -156,6 +156,7 @@ def test_a_tool_is_charged_for_its_own_calls_and_stopped_at_the_cap(spend, mock)
 
     a_search.__name__ = "search"
     with ScriptedModel(tool_call("search", query="x")) as model:
+        mock.other_servers.append(model.base_url)
         team = Team({"api_key": KEY, **compatible("free", model.base_url)})
         team.is_async = "async" in name
         prices = {"free": {"usd_per_million_input": 0, "usd_per_million_output": 0}}

@@ -25,6 +25,7 @@ _BASE_CLIENT: dict[str, Method] = {
     "AsyncAPIClient.request": internals.sdk_a_request,
     "SyncAPIClient._sleep_for_retry": internals.sdk_sleep,
     "AsyncAPIClient._sleep_for_retry": internals.sdk_a_sleep,
+    "BaseClient._calculate_retry_timeout": internals.sdk_retry_delay,
 }
 HOOKS: dict[str, dict[str, Method]] = {
     "httpx": _HTTPX,

@@ -59,6 +59,13 @@ async def sdk_a_sleep(original: Method, /, *args: Any, **kwargs: Any) -> None:
         await (Deadline(scope, "run").wait_for(sleep) if scope else sleep)
 
 
+def sdk_retry_delay(original: Method, /, *args: Any, **kwargs: Any) -> float:
+    """Older releases sleep in no method of their own, so there the wait is cut to the time that is left."""
+    chain = scope.chain if (scope := current_scope()) else ()
+    left = (each.limits.deadline - each.stopwatch.elapsed() for each in chain if each.limits.deadline)
+    return float(max(min([original(*args, **kwargs), *left]), 0))
+
+
 def keep_signer(original: Method, sdk: Any, request: Any) -> Any:
     """Anthropic's SDK signs a request to AWS before it is sent, and a changed body must be signed again."""
     if is_watched():
