@@ -95,7 +95,7 @@ class Bound:
         self._has_notice = has_notice
         self._max_output: int | None = None
         self._measured: Prompt | None = None
-        self._unseen_prompt = 0
+        self._unseen_prompt = self._cut_at = 0
 
     @property
     def limit_is_ours(self) -> bool:
@@ -130,7 +130,7 @@ class Bound:
         """What to hold money for, best first. `cut_at` is the limit that cut the last reply to this request."""
         if not (self._max_output or any(room.counts_output for room in rooms)):
             self.most = self._request.given_limit or 0
-        first = self.most
+        first, self._cut_at = self.most, cut_at
         may_start_low = first and self._request.can_repeat and self._quirks.keeps_to_limit and not self.floor
         if may_start_low and not self._is_stated and not self._ceiling_is_to_spare(rooms):
             modest = self._modest_output()
@@ -150,7 +150,10 @@ class Bound:
         if self._is_stated:
             self.limit = output or None
         elif output and not (output == self.most and self._ceiling_binds):
-            self.limit = min(output, max(quota // _LONG_CALLS_A_MINUTE, self.floor, _SHORT_OUTPUT) if quota else output)
+            self.limit = output
+            if quota:  # A reply that has been cut may take the whole minute.
+                share = quota - self.prompt_tokens if self._cut_at else quota // _LONG_CALLS_A_MINUTE
+                self.limit = min(output, max(share, self.floor, _SHORT_OUTPUT))
 
     def trust_name(self) -> bool:
         changed = self.model.sizer.trust_name()

@@ -91,6 +91,15 @@ def test_a_model_of_unknown_ceiling_gets_room_to_think(team, mock):
     assert len(mock.refused) <= 1
 
 
+@on("llama-cpp", streamed=True)
+def test_the_limit_keeps_to_a_quota_that_the_provider_states(team, mock, streams):
+    busy = Refuse(429, "Rate limit reached.", headers={"x-ratelimit-limit-tokens": "24000", "retry-after-ms": "1"})
+    mock.script = [busy, "word" * (7000 if streams else 9000) + " TERMINATE"]
+    assert team.run(Keyword() | Budget(tokens=500_000)).status == "success"
+    expected = [128_000, 8000] if streams else [2048, 1500, pytest.approx(24_000, abs=100)]
+    assert [ask.limit for ask in mock.asks] == expected
+
+
 @on("xai")
 def test_reasoning_past_the_limit_is_held_at_the_context_window(team, mock):
     mock.script = [Say("It is Paris. TERMINATE", thinking=6000)]
