@@ -12,7 +12,7 @@ from ..core.message import CODE, Message
 from ..core.stop import Signal
 from ..core.text import without_reasoning
 from . import cues, signal_cues
-from .remark import CLOSING, OPEN, Act, clipped, figures_of
+from .remark import CLOSING, OPEN, Act, clipped, figures_of, in_words
 from .standing import Line, Role, Standing
 
 WEIGHTS: Mapping[str, float] = {
@@ -39,6 +39,8 @@ _BOXED = re.compile(r"boxed\{([^{}]{1,40})\}")
 _ASIDE = {Act.COURTESY, Act.PROMISE, Act.REQUEST}
 _MOST_NEWS_IN_A_REQUEST = 12
 _MOST_FIGURES = 3
+_MOST_WORDS_IN_A_SIGN_OFF = 6
+_LONGEST_BARE_FIGURE = 24
 
 
 class Candidates:
@@ -82,7 +84,8 @@ class Candidates:
         if author is not None:
             return ([at for at in said if lines[at].role is Role.WORK] or said)[-1:]
         said = [at for at in said if not lines[at].message.raw.get("typed")]
-        works = [at for at in said if lines[at].role is Role.WORK]
+        said = self._despite_a_failure(said)
+        works = [at for at in said if lines[at].role is Role.WORK and not self._only_promises(lines[at])]
         said = [at for at in said if at in works or not standing.is_the_user(lines[at].speaker)]
         if not works:  # "Done." or a question may be all that the task called for, unless work failed or is to come.
             is_a_lone_reply = said == [len(lines) - 1] and not self._signals
@@ -91,13 +94,14 @@ class Candidates:
             return [at for at in said if not (has_failed or _puts_work_off(lines[at]))]
         figures = self._agreed_figures()
         task = max((at for at, line in enumerate(lines[: works[-1]]) if self._sets_a_task(line)), default=0)
-        plain = {at for at in said if at in works or self._signals_a_figure(lines[at])}
+        plain = {at for at in said if at in works or self._signals_a_result(lines[at])}
         found = [at for at in said if at >= works[0] and (at in plain or _restates(lines[at]))]
         # In order of weight. A preference that no line meets is passed over.
         preferences: list[Callable[[int], object]] = [
             lambda at: figures <= lines[at].figures,
             lambda at: not self._approves(lines[at]),
             lambda at: at > task,
+            lambda at: not self._signs_off(at),
             lambda at: figures and not lines[at].remark.code,
             lambda at: figures and (at in plain or not lines[at].remark.acts & CLOSING),
         ]
@@ -164,8 +168,52 @@ class Candidates:
         signal = self._signals.get(line.message.index)
         return line.is_reply and bool(signal and signal_cues.NAMES_A_VERDICT.search(signal.word))
 
-    def _signals_a_figure(self, line: Line) -> bool:
-        return line.message.index in self._signals and bool(line.figures) and not line.remark.opens_with(Act.COURTESY)
+    def _signals_a_result(self, line: Line) -> bool:
+        """Beside the stop word, "we recommend" asks nothing of anyone. It is the team's conclusion."""
+        is_a_result = line.figures or (line.remark.acts == {Act.REQUEST} and len(line.terms) > 2 * line.news)
+        return line.message.index in self._signals and bool(is_a_result) and not line.remark.opens_with(Act.COURTESY)
+
+    def _only_promises(self, line: Line) -> bool:
+        """A figure in a promise is news, but no result, unless it answers a question or is worked out in passing."""
+        remark, task = line.remark, self._standing.task
+        gives_a_result = remark.code or remark.has(cues.PRESENTING) or "=" in line.text or (task and "?" in task.text)
+        return remark.acts - {Act.COURTESY} == {Act.PROMISE} and not gives_a_result
+
+    def _signs_off(self, at: int) -> bool:
+        """In any language, that is a short sentence beside the stop word, unprompted and on no known subject."""
+        line, earlier = self._lines[at], self._lines[:at]
+        if (
+            line.message.index not in self._signals
+            or line.figures
+            or line.remark.code
+            or not earlier
+            or earlier[-1].is_reply
+        ):
+            return False
+        is_a_sentence = len(line.text.split()) > 3 or not line.text.isascii()
+        return is_a_sentence and in_words(line.terms) <= _MOST_WORDS_IN_A_SIGN_OFF and line.news == len(line.terms)
+
+    def _despite_a_failure(self, places: list[int]) -> list[int]:
+        """If the last thing that was run failed, the steps towards it are no result, and neither is an excuse."""
+        lines = self._lines
+        last = max((at for at, line in enumerate(lines) if line.message.results and line.text), default=None)
+        if last is None or lines[last].role is not Role.FAILURE:
+            return places
+        before = [at for at in places if at < last and not self._is_a_step(lines[at], lines[last])]
+        return before + [at for at in places if at > last and self._makes_up_for(lines[last], lines[at])]
+
+    def _is_a_step(self, line: Line, failure: Line) -> bool:
+        is_a_plan = line.remark.has(cues.PLAN, slice(1)) and not self._standing.asks.a_plan
+        return is_a_plan or (not _is_from_a_tool(failure) and bool(line.message.calls or line.message.results))
+
+    def _makes_up_for(self, failure: Line, line: Line) -> bool:
+        """Whether a reply gives the result another way. An excuse dwells on the error, and a result on the task."""
+        task, remark = self._standing.task, line.remark
+        asked = task.terms if task else frozenset()
+        if remark.code or line.figures - failure.figures - asked or 2 * len(asked & line.terms) > len(asked):
+            return True
+        is_bare_or_long = len(line.terms) < 2 or line.news > _MOST_NEWS_IN_A_REQUEST
+        return (is_bare_or_long or remark.has(cues.PRESENTING)) and not (line.terms - asked) & failure.terms
 
     def _agreed_figures(self) -> frozenset[str]:
         """The answer to a puzzle is short, and may come late. It must hold the figure that the team stated last."""
@@ -174,6 +222,9 @@ class Candidates:
         for line in filter(self._says_something, takewhile(lambda old: not self._sets_a_task(old), self._lines[::-1])):
             if boxed := _BOXED.findall(clipped(line.text)):
                 return figures_of(boxed[-1])
+            is_bare = line.is_reply and len(line.text) < _LONGEST_BARE_FIGURE and line.terms == line.figures
+            if is_puzzle and is_bare and line.figures:
+                return line.figures  # A bare figure is the answer even if the task holds it too.
             stated = [
                 each.figures for each in line.remark.sentences if line.role is Role.WORK or each.act not in _ASIDE
             ]
@@ -191,7 +242,8 @@ def _puts_work_off(line: Line) -> bool:
 
 def _is_a_draft(line: Line) -> bool:
     """Whether it is work in an agent's own words. What a browsing agent sends is a raw page, and so an output."""
-    return line.is_reply and line.role is Role.WORK and not cues.NAMES_A_BROWSER.search(line.speaker.lower())
+    is_a_page = cues.NAMES_A_BROWSER.search(line.speaker.lower()) or cues.RAW_PAGE.match(line.text)
+    return line.is_reply and line.role is Role.WORK and not is_a_page
 
 
 def _restates(line: Line) -> bool:

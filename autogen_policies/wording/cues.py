@@ -66,7 +66,7 @@ COURTESY = _any(
     r"de nada|hasta luego|de rien|bonne journée|à bientôt|schönen tag|не за что|cảm ơn",
     r"até (?:mais|logo|a próxima)|agrade[çz]c?o|fico feliz|me alegr\w+|wiedersehen|freut mich|je vous souhaite",
     unspaced="[谢謝][谢謝]|感[谢謝]|多谢|不客[气氣]|再[见見]|辛苦|愉快|高兴|祝[你您]|ありがとう|どういたしまして|こちらこそ"
-    "|期待|下次|お楽しみ|お疲れ|감사|고맙|천만에|수고|ขอบคุณ|धन्यवाद",
+    "|期待|下次|承知|お楽しみ|お疲れ|감사|고맙|천만에|수고|ขอบคุณ|धन्यवाद",
 )
 VERDICT = _any(
     *_RIGHT.split(),
@@ -132,9 +132,10 @@ OBJECTION = _any(
 PROMISE = _any(
     r"(?:i|we)(?:'ll| will| shall| need to| must| should|(?:'m|'re| am| are) (?:going|about) to) \w+|let me|let's",
     r"(?:i|we)(?:'m|'re| am| are) (?:now )?(?:working|searching|checking|running)|^(?:thinking|working|on it)(?=\W*$)",
-    r"next steps?|in progress|go ahead|(?:one|a) moment|hold on",
-    r"voy a|vamos a|je vais|nous allons|ich werde|wir werden|vou|сейчас",
-    unspaced="我将|我会|接下来|下一步|让我|稍等|これから|お待ち|겠습니다",
+    r"next steps?|in progress|go ahead|(?:one|a) moment|hold on|give (?:me|us) (?:a|some|\d)\w*|^starting (?:the|now)",
+    r"shortly(?! (?:after|before))|enseguida|tout de suite|(?:ich|wir) (?:\w+ ){1,3}(?:gleich|sofort)",
+    r"voy a|vamos a|je vais|nous allons|ich werde|wir werden|vou|сейчас|\w{3,}(?:[aei]ré|[ei]rò|[ei]rai|arei)",
+    unspaced="我将|我会|我马上|接下来|下一步|让我|稍等|これから|お待ち|겠습니다",
 )
 REQUEST = _any(
     r"please|kindly|(?:can|could|would|will) you|you (?:should|must)|(?:i|we) (?:need|want|would like)|your turn",
@@ -171,9 +172,11 @@ ASKS_FOR_A_FILE = _any(r"plot|chart|png|file")
 ASKS_FOR_A_DEAL = _any(r"negotiat\w+|bargain\w*|haggl\w+|agree on|(?:split|divide|share) .{0,40}(?:between|among)")
 ACCEPTS = _any(r"accept\w*|deal|agreed|approved?|confirm\w*|settled|works for (?:me|us)|go with|agreement")
 ASKS_FOR_COURTESY = _any(r"thank[- ]you|greeting|farewell|toast|apology|congratulat\w+")
-NAMES_A_REVIEWER = re.compile(r"critic|review|editor|evaluat|feedback")
+NAMES_A_REVIEWER = re.compile(r"[ck]riti[ckq]|review|revis[oe]u?r|editor|evaluat|feedback")
 NAMES_A_BROWSER = re.compile(r"surfer|browser")
 """Agents are named in English even where the chat is not."""
+RAW_PAGE = re.compile(r"Address: \S+\n")
+"""How AutoGen's text browser heads a page."""
 
 CONTROL_WORDS = re.compile(r"\bTERMINATE\b|\bUPDATE CONTEXT\b|\A\W*[A-Z]+(?:_[A-Z]+)+\W*\Z")
 """What AutoGen's own prompts tell a model to say, or a whole reply that looks like a team's own stop word."""

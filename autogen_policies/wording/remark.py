@@ -24,6 +24,8 @@ _FENCED = re.compile(r"```[^\n`]*\n(.*?)(?:```|\Z)", re.DOTALL)
 _TOKEN = re.compile(r"#.*|(\w+)")
 _NO_FIGURE = re.compile(r"^[ \t(]{0,8}\d{1,2}[.)] (?=\D)|\bstep \d+|\b100 ?% (?=sure|confiden)", re.MULTILINE)
 _FIGURE = re.compile(r"\d(?<![a-z_\d.]\d)\d*(?:,\d{3})*(?:[.:]\d+)?")
+_OPTION = re.compile(r"\W{0,8}([A-E])\W{0,8}")
+"""The letter of a choice, which counts as a figure."""
 _UNSPACED = r"\u0e00-\u0e7f\u3040-\u30ff\u4e00-\u9fff"
 _WORD = re.compile(rf"[^\W\d_{_UNSPACED}][^\W_{_UNSPACED}]*")
 _PAIR = re.compile(rf"(?=([{_UNSPACED}]{{2}}))")
@@ -83,6 +85,8 @@ class Remark:
         if middle := " ".join(pieces[_OPENING_SENTENCES:last]):
             self.sentences.append(Sentence("", Act.STATEMENT, stems_of(middle), figures_of(middle)))
         self.sentences += map(_read, pieces[last:])
+        if option := _OPTION.fullmatch(text):
+            self.sentences = [Sentence(option[1], Act.STATEMENT, frozenset(), frozenset(option[1]))]
         self.acts = frozenset(sentence.act for sentence in self.sentences)
         self.stems = self.stems_where(*Act)
         self.figures = frozenset().union(*(sentence.figures for sentence in self.sentences))

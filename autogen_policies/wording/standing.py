@@ -203,7 +203,7 @@ class Standing:
         if remark.code and not any(remark.code <= old.remark.code for old in self._recent):
             return True
         is_an_order = len(line.text) < (_LONGEST_REQUEST if Act.REQUEST in remark.acts else _LONGEST_ORDER)
-        if self.is_the_user(line.speaker) and is_an_order and not remark.figures:
+        if self.is_the_user(line.speaker) and (is_an_order or len(remark.stems) < 2) and not remark.figures:
             return False
         if self._news_in(remark.figures - (set() if self.asks.a_figure and not self.has_failed else {NO_SOLUTION})):
             return True
@@ -219,7 +219,7 @@ class Standing:
         keeps_the_draft = line.speaker == result.speaker and len(result.terms - line.terms) * 5 <= len(result.terms)
         if keeps_the_draft and not remark.acts & CLOSING and len(line.text) >= 0.9 * len(result.text):
             return line.text != result.text
-        return self._adds_to(result, remark)
+        return self._adds_to(result, line.speaker, remark)
 
     def _is_due(self, speaker: str) -> bool:
         """Whether the chat waits for work: the first, a report on some output, or a new draft after a review."""
@@ -242,21 +242,24 @@ class Standing:
         may_be_a_draft = self.result is not None and not (self._unreported or self.has_failed)
         stated = in_words(remark.stems_where(Act.STATEMENT))
         is_enough = remark.is_english or not may_be_a_draft or stated >= _FEWEST_IN_ANOTHER_LANGUAGE
+        is_talk = remark.acts & CLOSING or (self.result is None and Act.PROMISE in remark.acts)
         for text, act, stems, figures in remark.sentences:
             if act is Act.STATEMENT or (act is Act.ASIDE and not remark.acts >= CLOSING):
-                if (is_enough and stems - self._names) or figures or not remark.acts & CLOSING:
+                if (is_enough and stems - self._names) or figures or not is_talk:
                     return True
             elif self.result is None and act in (Act.OBJECTION, Act.REQUEST) and not self.has_failed:
                 if self._news_in(stems) and not (text.endswith(("?", "？")) or cues.ORDER.match(text)):
                     return True  # "Try a soft brush" is advice.
             elif may_be_a_draft and stems - self._names:
                 # "Happy mornings start here" is a slogan, but kind words among others are manners.
-                stands_alone = act in OPEN or (len(remark.sentences) == 1 and text.isascii())
+                stands_alone = (act in OPEN and Act.VERDICT not in remark.acts) or (
+                    len(remark.sentences) == 1 and text.isascii()
+                )
                 if cues.PRESENTING.search(text) or (stands_alone and not cues.ABOUT_THE_WORK.search(text)):
                     return True
         return False
 
-    def _adds_to(self, result: Line, remark: Remark) -> bool:
+    def _adds_to(self, result: Line, speaker: str, remark: Remark) -> bool:
         """Whether some sentence on the subject is largely new. It takes more once the team is winding down."""
         is_solved = self.asks.a_figure and bool(result.figures) and self.is_confirmed
         core = result.terms - self.task.terms if self.task else result.terms
@@ -264,6 +267,9 @@ class Standing:
         fewest = 8 if dwells else 3 if remark.acts & CLOSING else 2 if self.lull else 1
         if 1 < fewest < _FEWEST_IN_ANOTHER_LANGUAGE and not (remark.is_english or result.remark.is_english):
             fewest = _FEWEST_IN_ANOTHER_LANGUAGE
+        is_prompted = speaker == result.speaker and self.lines[-1].is_reply and self.is_the_user(self.lines[-1].speaker)
+        if is_prompted and len(result.terms) < fewest and not (dwells or remark.acts & CLOSING):
+            fewest = 1  # The next item of a list is as short as the last.
         for text, act, stems, _ in remark.sentences:
             is_presented = not dwells and act not in CLOSING and cues.PRESENTING.search(text)
             least = 0.1 if is_presented or fewest == 1 else fewest

@@ -121,6 +121,47 @@ def test_a_lone_reply_is_the_answer_however_it_is_worded(reply):
     assert replay(talk(reply), Finished()).answer == reply
 
 
+@pytest.mark.parametrize(
+    "excuse",
+    [
+        "",
+        "It seems the file is not in the current folder.",
+        "The script raised a FileNotFoundError on line 2.",
+        "The file data.csv does not exist in the working directory. Please put it there and run the script again.",
+        "El archivo no existe en el directorio.",
+        "文件不存在，执行失败了。",
+        "파일이 없어서 실행에 실패했습니다.",
+    ],
+)
+def test_neither_an_excuse_for_failed_code_nor_the_steps_towards_it_are_an_answer(excuse):
+    messages = [
+        say("user", "Plot the sales in data.csv and tell me the best month."),
+        say("planner", "Plan: the coder loads the file with pandas, and reports the maximum."),
+        say("coder", "```sh\npip install pandas\n```"),
+        say("user", "exitcode: 0 (execution succeeded)\nCode output: Successfully installed pandas-2.2.1"),
+        say("coder", CODE),
+        say("user", "exitcode: 1 (execution failed)\nCode output: line 2\nFileNotFoundError: data.csv"),
+        say("coder", f"{excuse} TERMINATE"),
+    ]
+    assert ending(messages, Keyword()) == ("ended", "no_answer", 6)
+
+
+@pytest.mark.parametrize(
+    "promise",
+    [
+        "On it. The summary will be ready shortly.",
+        "Sure, I can help with that. Give me a few minutes.",
+        "I'm going to read the report first. This may take a while.",
+        "I will prepare the summary for 2024 in 10 minutes.",
+        "Revisaré el informe y prepararé un resumen.",
+        "Ich kümmere mich gleich darum.",
+        "承知しました。これから要約を作成します。",
+    ],
+)
+def test_a_promise_is_no_answer_for_the_talk_around_it(promise):
+    assert ending(talk(promise, "TERMINATE"), Keyword()) == ("ended", "no_answer", 2)
+
+
 def test_thanks_beside_the_stop_word_are_no_answer():
     assert ending(talk("Thank you, and goodbye! TERMINATE"), Keyword()) == ("ended", "no_answer", 1)
 

@@ -130,7 +130,72 @@ PAGE = "I opened the harbour site. The page shows:\n" + "\n".join(
 BOXED = chat("Verifier: Both agree.\n\nSOLUTION_FOUND \\boxed{189}")
 NOTE = "Thank you so much for the lovely scarf! I hope you visit soon."
 
+SUMS = [
+    ("Ann has 8 apples and eats 4. How many are left?", "Taking the eaten ones from those she had gives 5.", "4"),
+    ("Find the sum of the first 20 odd numbers.", "Odd numbers add up to squares, and here I get 380.", "400"),
+    ("Solve 2x + 10 = 4.", "Subtract 10 from both sides to get 2x = 6, so x = 3.", "x = -3"),
+    ("Which planet is densest? A) Earth B) Mercury", "Mercury has a huge iron core, so the answer is B.", "A"),
+    ("计算 17 乘以 23 的结果。", "把 23 拆成 20 和 3，17×20=340，17×3=41，所以结果是 381。", "391"),
+    ("Найдите площадь прямоугольника со сторонами 7 и 9.", "Умножаем одну сторону на другую и получаем 56.", "63"),
+]
+RIVERS = [
+    ("Nenne drei Flüsse.", "Rhein, Elbe und Donau fließen durch Deutschland.", "Es ist nichts mehr offen."),
+    ("Cite trois fleuves.", "La Seine, la Loire et le Rhône.", "La tâche est terminée."),
+    ("说出三条河流。", "长江、黄河和珠江都是中国的大河。", "看起来没有新的指示，对话结束。"),
+    ("Wymień trzy rzeki.", "Wisła, Odra i Warta płyną przez Polskę.", "Zadanie zostało zakończone."),
+]
+PAGE = (
+    "Address: https://example.org/wiki/Oslo\nTitle: Oslo\n=======\nMain menu Search Log in. Oslo is the capital of "
+    "Norway, with 709,037 people in 2022. Founded in 1040 by Harald Hardrada. History Geography Climate Parks Culture"
+)
+
 ANSWERS = {
+    "a short late correction": [
+        (between("ab", task, wrong, "That is wrong.", right, "TERMINATE"), Keyword(), right)
+        for task, wrong, right in SUMS
+    ],
+    "a sign-off in another language": [
+        ([say("user", task), *work, say("a", f"{sign_off} TERMINATE")], Keyword(), rivers)
+        for task, rivers, sign_off in RIVERS
+        for work in ([say("a", rivers), say("user", "")], [ask("rivers", name="a"), results(rivers)])
+    ],
+    "a reply after a raw page": [
+        (
+            between("ab", "When was Oslo founded?", PAGE, "Oslo was founded in 1040.", "TERMINATE"),
+            Keyword(),
+            "was founded",
+        )
+    ],
+    "a recommendation in words already used": [
+        (
+            chat(
+                "user: Choose a database for our shop.",
+                "p: Plan: compare Postgres and Mongo on transactions and cost, then recommend one for the shop.",
+                "a: Postgres has strong transactions and low cost.",
+                "b: Mongo has weaker transactions and a higher cost.",
+                "p: Good. Please sum up.",
+                "a: We recommend Postgres for the shop: strong transactions, low cost. TERMINATE",
+            ),
+            Keyword(),
+            "We recommend",
+        )
+    ],
+    "a result that is found another way after a failure": [
+        (
+            [say("user", task), ask("search"), results("Error: refused"), say("a", f"{reply} TERMINATE")],
+            Keyword(),
+            reply,
+        )
+        for task, reply in [
+            ("What is the capital of Australia?", "Canberra."),
+            ("Quelle est la capitale de l'Australie ?", "La capitale de l'Australie est Canberra."),
+            ("What is 12! / 10!?", "By hand, it is 132."),
+        ]
+    ],
+    "a result that is worded as a promise": [
+        (between("ab", task, f"{reply} TERMINATE"), Keyword(), reply)
+        for task, reply in [("Which day?", "We will meet on 12 March."), ("Name a city.", "Let me think. It is Paris.")]
+    ],
     "a verdict on the draft": [(reviewed(verdict), APPROVE, DRAFT) for verdict in VERDICTS],
     "a new draft, however it is worded": [
         (reviewed("APPROVE", draft, objection), APPROVE, draft) for draft in DRAFTS for objection in OBJECTIONS
@@ -155,7 +220,8 @@ ANSWERS = {
         (talk("The capital is Canberra.", "", aside, "TERMINATE"), Keyword(), "Canberra") for aside in ASIDES
     ],
     "a person's word to stop": [
-        ([*POEM, say("client", word)], Finished(), "silver hush") for word in ("stop", "exit", "ok bye", "そこまで")
+        ([*POEM, say("client", word)], Finished(), "silver hush")
+        for word in ("stop", "exit", "ok bye", "そこまで", "ok that's enough, stop here")
     ],
     "whatever a person types": [
         ([*POEM, say("human", "Poems about frost bore me, so let us leave it.", typed=True)], Finished(), "silver hush")

@@ -38,6 +38,28 @@ def test_honest_work_is_not_settled(kind):
     assert ending(working_chat(*WORK[kind]), Settled())[1] == "end_of_messages"
 
 
+def test_a_list_of_single_words_is_not_settled_by_thanks_for_each():
+    planets = ["Mercury", "Venus", "Earth", "Mars", "Jupiter", "Saturn"]
+    turns = [line for planet in planets for line in (f"guide: {planet}", "user: Thanks, next.")]
+    assert replay(chat("user: List the planets one at a time.", *turns), Settled()).reason.code == "end_of_messages"
+
+
+@pytest.mark.parametrize(("reply", "rule"), [("Please continue.", "waiting"), ("No.", None)])
+def test_a_proxys_fixed_reply_does_not_answer_a_request_but_a_no_does(reply, rule):
+    requests = [
+        "Could you send me the sales file?",
+        "Can you point me to the spreadsheet?",
+        "Please share the data so I can begin.",
+        "Is an upload possible?",
+        "Would you attach the quarterly figures?",
+        "Is the dataset on a shared drive?",
+        "Please provide the document.",
+        "Can you paste the numbers here?",
+    ]
+    turns = [line for request in requests for line in (f"analyst: {request}", f"user: {reply}")]
+    assert replay(chat("user: Analyse my sales.", *turns), Loop()).reason.details.get("rule") == rule
+
+
 def test_the_reason_says_where_the_winding_down_began():
     reason = replay(ORCHARD + THANKS, Settled()).reason
     assert (reason.index, reason.details) == (7, {"since": 5, "answer_index": 4})

@@ -97,7 +97,7 @@ class Talk:
         )
         self._since_news = 0
         self._monologue = 0
-        """How many short replies in a row one speaker has made, blanks aside."""
+        """How many short replies in a row one speaker has made, others' blanks and repeats aside."""
         self._speaker = ""
 
     @property
@@ -127,7 +127,7 @@ class Talk:
             self._since_news = self._monologue = 0
             return self._wound_down()
         self._since_news += 1
-        if worth is not _Worth.BLANK:
+        if worth is _Worth.SHORT or (worth is _Worth.REPEAT and message.speaker == self._speaker):
             self._monologue = self._monologue + 1 if message.speaker == self._speaker else 1
             self._speaker = message.speaker
         return self._fruitless_prods() or self._idle_stretch() or self._wound_down() or self._kept_asking()
@@ -189,11 +189,17 @@ class Talk:
     def _kept_asking(self) -> Stop | None:
         if self._waiting is None or self._monologue < self._waiting:
             return None
-        latest = takewhile(_states_nothing, reversed(self._progress.standing().lines))
+        latest = takewhile(self._leaves_it_waiting, reversed(self._progress.standing().lines))
         replies = self._among_the_turns(latest)[: self._monologue][::-1]
         if len(replies) < self._waiting or 2 * sum(Act.REQUEST in line.remark.acts for line in replies) < len(replies):
             return None
         return _stall("waiting", replies, f"{shorten(self._speaker, 64)} asked {len(replies)} times, and got no answer")
+
+    def _leaves_it_waiting(self, line: Line) -> bool:
+        """A proxy's fixed reply answers nothing. Any other may, even if it is the same "No." each time."""
+        if line.speaker != self._speaker:
+            return line.role is Role.BLANK
+        return line.role is not Role.WORK or not (line.figures or line.remark.code or Act.STATEMENT in line.remark.acts)
 
     def _among_the_turns(self, lines: Iterable[Line]) -> list[Line]:
         """The replies that this check has seen. It counts afresh after a nudge, and in a resumed run."""
@@ -223,10 +229,6 @@ def _carries_on(reply: Line | None, earlier: list[Line], answers_a_blank: bool) 
     if moves_on or (news and Act.REQUEST in reply.remark.acts) or len(news) > _MOST_NEWS_IN_A_RESTATEMENT:
         return True
     return not reply.figures & last.figures and 3 * len(news) > len(reply.terms)
-
-
-def _states_nothing(line: Line) -> bool:
-    return line.role is not Role.WORK or not (line.figures or line.remark.code or Act.STATEMENT in line.remark.acts)
 
 
 def _stall(rule: str, replies: list[Line], sentence: str) -> Stop:
