@@ -18,18 +18,18 @@ from .standing import Line, Role, Standing
 WEIGHTS: Mapping[str, float] = {
     "messages since": -2.3,
     "share of the task's words": 1.9,
-    "share taken up by later work": -2.0,
+    "share taken up by later work": -1.9,
     "other code came later": -1.8,
     "was approved": 0.8,
-    "reports on an output": 2.6,
+    "reports on an output": 2.7,
     "follows a colleague's work": 1.4,
     "is the second voice on the first's work": -2.4,
     "is a reviewer's": -1.4,
-    "is an output that nobody reported": 0.9,
+    "is an output that nobody reported": 0.7,
     "gives the stop word": 1.3,
-    "holds a figure": 0.5,
+    "holds a figure": 0.6,
     "holds code": 2.0,
-    "presents something": 2.0,
+    "presents something": 1.9,
     "promises": -1.4,
     "was said before": -1.6,
 }
@@ -84,7 +84,7 @@ class Candidates:
         if author is not None:
             return ([at for at in said if lines[at].role is Role.WORK] or said)[-1:]
         said = [at for at in said if not lines[at].message.raw.get("typed")]
-        said = self._despite_a_failure(said)
+        said = self._despite_failed_code(said)
         works = [at for at in said if lines[at].role is Role.WORK and not self._only_promises(lines[at])]
         said = [at for at in said if at in works or not standing.is_the_user(lines[at].speaker)]
         if not works:  # "Done." or a question may be all that the task called for, unless work failed or is to come.
@@ -93,7 +93,7 @@ class Candidates:
             has_failed = any(line.has_failed or line.role is Role.FAILURE for line in lines)
             return [at for at in said if not (has_failed or _puts_work_off(lines[at]))]
         figures = self._agreed_figures()
-        task = max((at for at, line in enumerate(lines[: works[-1]]) if self._sets_a_task(line)), default=0)
+        task = max(filter(self._sets_a_task, range(works[-1])), default=0)
         plain = {at for at in said if at in works or self._signals_a_result(lines[at])}
         found = [at for at in said if at >= works[0] and (at in plain or _restates(lines[at]))]
         # In order of weight. A preference that no line meets is passed over.
@@ -155,13 +155,13 @@ class Candidates:
         is_void = line.role in (Role.TASK, Role.FAILURE) or line.has_failed or is_only_a_call
         return not is_void and bool(self._text_of(line))
 
-    def _sets_a_task(self, line: Line) -> bool:
-        asks_for_more = (
-            Act.REQUEST in line.remark.acts
-            and 1 < line.news < _MOST_NEWS_IN_A_REQUEST
-            and self._standing.is_the_user(line.speaker)
-        )
-        return line.role is Role.TASK or asks_for_more
+    def _sets_a_task(self, at: int) -> bool:
+        """The user's short follow-up is a new task if it is worded as a request, or if a tool is called for it."""
+        line, calls = self._lines[at], [call for new in self._lines[at + 1 : at + 2] for call in new.message.calls]
+        is_acted_on = line.is_reply and line.news and not line.figures and any(not call.is_code for call in calls)
+        asks_for_more = is_acted_on or (Act.REQUEST in line.remark.acts and line.news > 1)
+        is_a_follow_up = line.news < _MOST_NEWS_IN_A_REQUEST and self._standing.is_the_user(line.speaker)
+        return line.role is Role.TASK or bool(asks_for_more and is_a_follow_up)
 
     def _approves(self, line: Line) -> bool:
         """Whether it gives a stop word that is a verdict, such as APPROVE. That makes it a review."""
@@ -193,18 +193,18 @@ class Candidates:
         is_a_sentence = len(line.text.split()) > 3 or not line.text.isascii()
         return is_a_sentence and in_words(line.terms) <= _MOST_WORDS_IN_A_SIGN_OFF and line.news == len(line.terms)
 
-    def _despite_a_failure(self, places: list[int]) -> list[int]:
-        """If the last thing that was run failed, the steps towards it are no result, and neither is an excuse."""
+    def _despite_failed_code(self, places: list[int]) -> list[int]:
+        """If the last code that ran failed, the plan and the steps towards it are no result, and nor is an excuse."""
         lines = self._lines
         last = max((at for at, line in enumerate(lines) if line.message.results and line.text), default=None)
-        if last is None or lines[last].role is not Role.FAILURE:
+        if last is None or lines[last].role is not Role.FAILURE or _is_from_a_tool(lines[last]):
             return places
-        before = [at for at in places if at < last and not self._is_a_step(lines[at], lines[last])]
+        before = [at for at in places if at < last and not self._is_a_step(lines[at])]
         return before + [at for at in places if at > last and self._makes_up_for(lines[last], lines[at])]
 
-    def _is_a_step(self, line: Line, failure: Line) -> bool:
+    def _is_a_step(self, line: Line) -> bool:
         is_a_plan = line.remark.has(cues.PLAN, slice(1)) and not self._standing.asks.a_plan
-        return is_a_plan or (not _is_from_a_tool(failure) and bool(line.message.calls or line.message.results))
+        return is_a_plan or bool(line.message.calls or line.message.results)
 
     def _makes_up_for(self, failure: Line, line: Line) -> bool:
         """Whether a reply gives the result another way. An excuse dwells on the error, and a result on the task."""
@@ -219,7 +219,8 @@ class Candidates:
         """The answer to a puzzle is short, and may come late. It must hold the figure that the team stated last."""
         task, is_puzzle = self._standing.task, self._standing.asks.a_figure
         given = task.figures if task else frozenset()
-        for line in filter(self._says_something, takewhile(lambda old: not self._sets_a_task(old), self._lines[::-1])):
+        start = max(filter(self._sets_a_task, range(len(self._lines))), default=-1) + 1
+        for line in filter(self._says_something, reversed(self._lines[start:])):
             if boxed := _BOXED.findall(clipped(line.text)):
                 return figures_of(boxed[-1])
             is_bare = line.is_reply and len(line.text) < _LONGEST_BARE_FIGURE and line.terms == line.figures

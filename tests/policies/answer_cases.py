@@ -20,6 +20,7 @@ from tests.policies.wordy_chats import (
 APPROVE = Keyword("APPROVE", "APPROVED")
 DRAFT = "Fresh bread, every day."
 RAN = "exitcode: 0 (execution succeeded)\nCode output: "
+FAILED = "exitcode: 1 (execution failed)\nCode output: ModuleNotFoundError: atlas"
 PASSED = "The kitchen has passed the order to the lead."
 STOP = chat("closer: TERMINATE")
 
@@ -180,12 +181,24 @@ ANSWERS = {
             "We recommend",
         )
     ],
-    "a result that is found another way after a failure": [
+    "a follow-up that a tool carries out": [
         (
-            [say("user", task), ask("search"), results("Error: refused"), say("a", f"{reply} TERMINATE")],
-            Keyword(),
-            reply,
+            [
+                TASK,
+                ask("book"),
+                results("Table 6 is booked."),
+                say("agent", "I have booked table 6 for you."),
+                say("admin", order),
+                ask("cancel"),
+                results("Table 6 is free again."),
+            ],
+            Finished(),
+            "free again",
         )
+        for order in ("Cancel it", "Mejor anúlala")
+    ],
+    "a result that is found another way after failed code": [
+        (between("ab", task, "```python\nimport atlas\n```", FAILED, f"{reply} TERMINATE"), Keyword(), reply)
         for task, reply in [
             ("What is the capital of Australia?", "Canberra."),
             ("Quelle est la capitale de l'Australie ?", "La capitale de l'Australie est Canberra."),
