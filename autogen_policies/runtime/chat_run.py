@@ -44,11 +44,8 @@ T = TypeVar("T")
 # How long a closing run waits for a store, and how long once it is out of time. Then it settles in the background.
 _GRACE_SECONDS, _LATE_GRACE_SECONDS = 2, 0.25
 
-_INTERRUPTED = Stop("keyboard_interrupt", "interrupted from the keyboard")
-_CANCELLED = Stop("cancelled", "the run was cancelled")
-_TERMINATED = Stop("terminated", "the process was told to terminate")
+_INTERRUPTED, _CANCELLED = stop_for("keyboard_interrupt"), stop_for("cancelled")
 _STOP_COMMAND = stop_for("stop_requested", {"why": "stopped by `autogen-policies stop`", "now": False})
-_OUTER_RUN = Stop("outer_run", "the run around this one stopped")
 
 
 class Phase(Enum):
@@ -122,7 +119,7 @@ class ChatRun(Scope):
             finally:
                 self.close(result)
         finally:
-            self.close(result)  # Finishes the first one, if Ctrl-C broke into it.
+            self.close(result)  # Ctrl-C may have interrupted the first attempt to close.
         self.raise_if_due()
         return result
 
@@ -236,7 +233,7 @@ class ChatRun(Scope):
         self._judge.reopen()
 
     def agree(self) -> None:
-        """Whoever shares the decision has stopped the chat, so the verdict that was held back stands."""
+        """Apply the verdict that was held back, now that the other side of AgentChat's `&` has fired too."""
         self._judge.verdict = self._judge.verdict or self.held_verdict
 
     def needs_approval(self, batch: Collection[Call]) -> None:
@@ -257,7 +254,7 @@ class ChatRun(Scope):
             self.fail(asyncio.CancelledError())
 
     def fail(self, error: BaseException, *, raise_later: bool = False) -> None:
-        """Give the run the verdict that an exception earns, whatever it had; but one error does not hide another.
+        """End the run as an error or as stopped, in place of any verdict other than an earlier error.
 
         `raise_later` is for a failure of ours or of a policy, which AutoGen might swallow.
         """
@@ -273,6 +270,7 @@ class ChatRun(Scope):
 
     @contextmanager
     def keeping_errors(self) -> Iterator[None]:
+        """A block whose exception ends the run and is raised at its end, even if AutoGen swallows it."""
         try:
             yield
         except Exception as error:
@@ -319,7 +317,10 @@ class ChatRun(Scope):
         """Keeps this run's budgets and gates in force for a task, or a forked child, that outlives it."""
         parent = self.parent
         parent = parent.afterwards if isinstance(parent, ChatRun) and not parent.is_open else parent
-        return Block(without_policy(self.guard), parent, left_by=self)
+        block = Block(without_policy(self.guard), parent, left_by=self)
+        if self._requested and self._urgency >= Urgency.CLOSING_CALLS:
+            block.request_stop(*self._requested)  # The stop button was meant for the tasks that are still queued too.
+        return block
 
     def serves(self, guard: object) -> bool:
         return any(run.guard is guard for run in self.runs)
@@ -340,6 +341,7 @@ class ChatRun(Scope):
         return self._last_turn.least_output, self._last_turn.reserve()
 
     def halted(self) -> bool:
+        """After the chat, a verdict no longer forbids work: the summary and the wrap-up may still be due."""
         if self.audience.is_told_to_stop():
             self.stop(_STOP_COMMAND, now=False)
         if (parent := self.parent) and parent.halted():
@@ -356,7 +358,7 @@ class ChatRun(Scope):
         return self.phase is Phase.SUMMING_UP and any(reached() for reached in self.requirements.soft_limits)
 
     def passed_down(self) -> tuple[Status, Stop]:
-        return "stopped", _OUTER_RUN
+        return "stopped", stop_for("outer_run")
 
     def abandons_work(self) -> bool:
         # A closed run gives up the work that it walked away from. A user's own thread may finish its call.
@@ -458,10 +460,10 @@ if hasattr(os, "register_at_fork"):
 
 def terminate_open_runs() -> None:
     """The process is about to die: end each of its runs as stopped, with its holds settled and its line written."""
-    runs = _open_runs.copy()
+    runs, terminated = _open_runs.copy(), stop_for("terminated")
     for run in sorted(runs, key=lambda run: -len(run.chain)):
-        run.stop(_TERMINATED, now=True)
-        run.halt("stopped", _TERMINATED)
+        run.stop(terminated, now=True)
+        run.halt("stopped", terminated)
     for run in runs:
         with suppress(Exception):  # An `on_stop` that fails must not cost the other runs their lines.
             run.close()

@@ -1,4 +1,4 @@
-"""Keeps the threads that a scope starts, and the tasks that it gives to a pool, inside that scope.
+"""Keeps the threads that a scope starts, the tasks that it gives to a pool and their callbacks inside that scope.
 
 Only the guard's own context variables are carried over, so the program's behave as they do without a guard.
 """
@@ -7,10 +7,11 @@ from __future__ import annotations
 
 import threading
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from contextvars import ContextVar
 from functools import partial
+from multiprocessing.pool import ThreadPool
 from typing import Any
 
 from . import background, frame
@@ -18,9 +19,11 @@ from .block import Block, blocks_around
 from .patching import ClassPatch, Method
 from .scope import Halt, Scope
 
-_VARIABLES: tuple[ContextVar[Any], ...] = (frame.innermost, background.current_work, frame.worker)
-_NO_RUN = (None, None, None)
 _started_in: ContextVar[object] = ContextVar("autogen_policies_thread_start", default=None)
+"""Where the calling worker began, if a plain `Halt` would kill it."""
+_VARIABLES: tuple[ContextVar[Any], ...] = (frame.innermost, background.current_work, frame.worker, _started_in)
+_NO_RUN = (None, None, None, None)
+_POOL_METHODS = ("apply_async", "map", "map_async", "starmap", "starmap_async", "imap", "imap_unordered")
 
 
 class CallRefused(Halt, Exception):
@@ -46,7 +49,6 @@ def _start(original: Method, thread: threading.Thread, /, *args: Any, **kwargs: 
 
         def run_inside() -> None:
             vars(thread).pop("run", None)
-            _started_in.set(place[0])
             try:
                 with suppress(Halt):  # The run has stopped, and its outcome says why.
                     run()
@@ -60,20 +62,27 @@ def _start(original: Method, thread: threading.Thread, /, *args: Any, **kwargs: 
 def _submit(original: Method, pool: ThreadPoolExecutor, task: Method, /, *args: Any, **kwargs: Any) -> Any:
     if frame.innermost.get() is None:
         return original(pool, task, *args, **kwargs)
+    task = partial(_call_with, _place("pool", survives_a_halt=True), task)
     # Submitted from no scope, since a worker that this starts will serve others too.
-    future = _call_with(_NO_RUN, original, pool, partial(_call_with, _place("pool"), task), *args, **kwargs)
+    future = _call_with(_NO_RUN, original, pool, task, *args, **kwargs)
     future.add_done_callback(_keep_jobs_going(frame.current_scope()))
     return future
 
 
-def _place(worker: str | None) -> tuple[object, ...]:
-    """Where new work begins. A scope that the caller has left is left for the new work too."""
-    return frame.Frame.current() or _block_here(), background.current_work.get(), worker
+def _give_to_a_pool(original: Method, pool: ThreadPool, /, func: Method, *args: Any, **kwargs: Any) -> Any:
+    # Even from no scope, since the workers belong to the one in which the pool was made.
+    return original(pool, partial(_call_with, _place("pool"), func), *args, **kwargs)
 
 
-def _block_here() -> Block | None:
+def _add_done_callback(original: Method, future: Future[Any], /, fn: Method) -> Any:
+    return original(future, fn if frame.innermost.get() is None else partial(_call_with, _place("pool"), fn))
+
+
+def _place(worker: str | None, *, survives_a_halt: bool = False) -> tuple[object, ...]:
+    """The `_VARIABLES` for new work. A scope that the caller has left is left for the new work too."""
     scope = frame.current_scope()
-    return scope if isinstance(scope, Block) else None
+    place = frame.Frame.current() or (scope if isinstance(scope, Block) else None)
+    return place, background.current_work.get(), worker, None if survives_a_halt else place
 
 
 def _keep_jobs_going(scope: Scope | None) -> Callable[..., None]:
@@ -96,4 +105,9 @@ def _call_with(place: tuple[object, ...], work: Callable[..., Any], /, *args: An
             token.var.reset(token)
 
 
-_PATCHES = (ClassPatch(threading.Thread, "start", _start), ClassPatch(ThreadPoolExecutor, "submit", _submit))
+_PATCHES = (
+    ClassPatch(threading.Thread, "start", _start),
+    ClassPatch(ThreadPoolExecutor, "submit", _submit),
+    ClassPatch(Future, "add_done_callback", _add_done_callback),
+    *(ClassPatch(ThreadPool, name, _give_to_a_pool) for name in _POOL_METHODS),
+)

@@ -5,7 +5,9 @@ import json
 import multiprocessing
 import re
 import threading
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
+from multiprocessing.pool import ThreadPool
 
 import pytest
 
@@ -310,6 +312,45 @@ def test_work_that_was_given_out_in_the_block_stays_in_the_job(either, start, ca
     join()
     assert (codes(job), either.model.bill.calls, refunds) == (["keyword", "budget", "budget"], 3, [])
     assert (job.usage.calls, job.reason.code, "guarded nothing" in caplog.text) == (3, "budget", False)
+
+
+@pytest.mark.parametrize("method", ["map", "imap_unordered"])
+def test_a_multiprocessing_thread_pool_works_for_whichever_job_gives_it_a_task(either, method):
+    def call(_):
+        with suppress(BudgetExceededError):
+            ask(either)
+
+    with Guard(Budget(calls=1)).job() as maker:
+        pool = ThreadPool(1)
+    with pool:
+        with Guard(Budget(calls=2)).job() as job:
+            list(getattr(pool, method)(call, range(4)))
+        pool.apply(call, [0])
+    assert (maker.usage.calls, job.usage.calls, either.model.bill.calls) == (0, 2, 3)
+
+
+def test_a_futures_callback_stays_in_the_job(either):
+    future, team = Future(), pair(either)
+    with Guard(Budget(calls=2)).job() as job:
+        future.add_done_callback(lambda _: either.chat(*team, max_turns=5))
+    future.set_result(None)
+    assert (codes(job), either.model.bill.calls) == (["budget"], 2)
+
+
+def test_the_stop_button_reaches_the_tasks_that_a_stopped_chat_had_queued(either):
+    guard, over, team = Guard(Budget(calls=20)), threading.Event(), pair(either)
+    user, assistant = either.pair(guard, tool_call("fan_out"))
+    with ThreadPoolExecutor(1) as pool:
+
+        def fan_out() -> str:
+            pool.submit(lambda: over.wait(30) and either.chat(*team, max_turns=5))
+            guard.stop()
+            return "queued"
+
+        either.tool(fan_out, callers=[assistant], executor=user)
+        either.chat(user, assistant)
+        over.set()
+    assert (guard.outcome.reason.code, either.model.bill.calls) == ("stop_requested", 1)
 
 
 def test_an_asyncio_task_that_outlives_the_block_stays_in_the_job(either):
