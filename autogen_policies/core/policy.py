@@ -213,7 +213,7 @@ def as_policy(value: object) -> Policy:
 def as_stop(found: object, policy: Policy) -> Stop | None:
     if found is None or isinstance(found, Stop):
         return found
-    raise TypeError(f"the check of {policy!r} returned {found!r}; return a Stop or None")
+    raise TypeError(f"the check of {policy!r} returned a {type(found).__name__}; return a Stop or None")
 
 
 def _members(policy: Policy, kind: type[AnyOf] | type[AllOf]) -> tuple[Policy, ...]:

@@ -5,7 +5,6 @@ from __future__ import annotations
 import ast
 import json
 import re
-import warnings
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import pairwise
 from typing import Any, NamedTuple
@@ -26,6 +25,7 @@ _RUNNABLE = frozenset({"python", "python3", "py", "sh", "bash", "shell", "pwsh",
 _OPENING = re.compile(r"```[ \t]*(?:(\w+)[ \t]*)?\r?\n")
 _CLOSING = re.compile(r"\n[ \t]*```")
 _EXIT_CODE = re.compile(r"exitcode: (-?\d{1,10}) \(execution (?:succeeded|failed)\)")
+_ESCAPE = re.compile(r"\\[^\r\n]")
 _LONGEST_TO_PARSE = 20_000
 
 # Models also open a fence at the end of a line of prose, and close one at the end of a line of code.
@@ -185,9 +185,8 @@ def _is_program(body: str) -> bool:
     if len(body) > _LONGEST_TO_PARSE:
         return not body.lstrip().startswith(("{", "["))
     try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")
-            tree = ast.parse(body)
+        # An invalid escape makes the parser warn, and `catch_warnings` is not safe while other threads run.
+        tree = ast.parse(_ESCAPE.sub(" ", body))
     except (SyntaxError, ValueError, RecursionError, MemoryError):
         return False
     return any(isinstance(node, ast.Call | ast.Import | ast.ImportFrom) for node in ast.walk(tree))

@@ -71,9 +71,11 @@ class Reason:
         }
 
     def without_quotes(self) -> str:
-        """The code, the place, and the details that do not quote the chat. The sentence may, so it is left out."""
-        details = ", ".join(f"{name}={value!r}" for name, value in self.to_dict(quotes=False)["details"].items())
-        return f"{self.code} at message {self.index}" + (f" ({shorten(details, 400)})" if details else "")
+        """Like `str`, but worded from the details that do not quote the chat, since the sentence may."""
+        details = self.to_dict(quotes=False)["details"]
+        listed = ", ".join(f"{name}={value!r}" for name, value in details.items())
+        told = rebuilt_sentence(self.code, details) or listed
+        return f"{self.code} at message {self.index}" + (f": {shorten(told, 400)}" if told else "")
 
     def __repr__(self) -> str:
         return f"<Reason {self.without_quotes()}>"

@@ -7,8 +7,7 @@ from dataclasses import KW_ONLY, dataclass
 from ..core.context import RunContext
 from ..core.message import Message
 from ..core.policy import Check, Names, Policy, as_name, as_names, check_count, check_flag, store
-from ..core.stop import Stop
-from ..core.text import counted
+from ..core.stop import Stop, stop_for
 
 
 @dataclass(frozen=True, repr=False)
@@ -28,8 +27,7 @@ class MaxMessages(Policy):
             seen += 1
             if self.n is None or seen < self.n:
                 return None
-            details = {"limit": self.n, "observed": seen}
-            return Stop("max_messages", f"the chat reached {counted(self.n, 'message')}", details)
+            return stop_for("max_messages", {"limit": self.n, "observed": seen})
 
         return check
 
@@ -61,8 +59,7 @@ class MaxTurns(Policy):
             turns += message.kind == "reply" and (not names or message.speaker in names)
             if self.n is None or turns < self.n:
                 return None
-            details = {"limit": self.n, "observed": turns, **({"by": names} if names else {})}
-            return Stop("max_turns", f"{' and '.join(names) or 'agents'} took {counted(self.n, 'turn')}", details)
+            return stop_for("max_turns", {"limit": self.n, "observed": turns, **({"by": names} if names else {})})
 
         return check
 
@@ -93,9 +90,6 @@ class MaxToolCalls(Policy):
             asked += batch
             if not batch or asked <= self.n:
                 return None
-            sentence = f"{counted(asked, (self.tool or 'tool') + ' call')} would pass the limit of {self.n:,}"
-            return Stop(
-                "max_tool_calls", sentence, {"limit": self.n, "observed": asked, "tool": self.tool}, refuses=True
-            )
+            return stop_for("max_tool_calls", {"limit": self.n, "observed": asked, "tool": self.tool}, refuses=True)
 
         return check

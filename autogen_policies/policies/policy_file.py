@@ -6,11 +6,12 @@ import json
 import os
 import re
 import shutil
-import sys
 import uuid
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
+
+import tomllib
 
 from ..core.policy import Policy, as_policy
 from ..core.text import shorten
@@ -125,11 +126,6 @@ def _without_repeats(pairs: list[tuple[str, Any]]) -> Data:
 
 
 def _read_toml(text: str) -> Data:
-    if sys.version_info >= (3, 11):
-        import tomllib
-    else:
-        import tomli as tomllib
-
     if _ENDLESS_KEY.search(text):
         raise ValueError(_TOO_DEEP)
     try:

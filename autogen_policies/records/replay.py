@@ -11,7 +11,7 @@ from ..core.judge import Judge
 from ..core.outcome import Outcome
 from ..core.policy import Policy, as_policy
 from ..core.reader import shows_an_executor
-from ..core.stop import Stop
+from ..core.stop import stop_for
 from ..core.text import shorten
 from ..core.usage import Charge, Usage
 from ..meter.prices import PriceList, Prices
@@ -22,7 +22,7 @@ from .recorded_meter import RecordedMeter, with_price
 if TYPE_CHECKING:
     from .importers import Chat
 
-_ENDED = Stop("end_of_messages", "no policy fired")
+_ENDED = stop_for("end_of_messages")
 
 
 def replay(

@@ -60,13 +60,13 @@ class Announcer:
 
     def refused(self, speaker: str | None, stop: Stop) -> None:
         index = self._judge.last.index if self._judge.last else 0
-        self.tell("refused", Reason(stop.code, index, speaker, stop.sentence, stop.details))
+        self.tell("refused", Reason(stop.code, index, speaker, stop.sentence, stop.details, stop.quotes))
 
     def ended(self, outcome: Outcome) -> None:
         self.tell("ended", outcome.reason, outcome=outcome)
 
     def tell(self, kind: Kind, reason: Reason | None = None, **about: Any) -> None:
-        """In order, and with no thread waiting for another: whoever is telling passes on what comes meanwhile."""
+        """Deliver events in order without blocking: a thread that is delivering also takes what others queue."""
         judge = self._judge
         if self._listeners and not self._has_ended:
             about |= {"reason": reason, "speaker": reason.speaker, "index": reason.index} if reason else {}

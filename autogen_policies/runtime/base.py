@@ -18,7 +18,7 @@ from ..core.errors import WiringError
 from ..core.event import Listener
 from ..core.outcome import Outcome
 from ..core.policy import AnyOf, Policy, as_policy, check_flag
-from ..core.stop import Stop
+from ..core.stop import Stop, stop_for
 from ..fleet.run_log import RunLog
 from ..meter.prices import PriceList, Prices
 
@@ -126,7 +126,7 @@ class BaseGuard:
 
         `now=True` also abandons the model call in flight, which is charged its hold.
         """
-        self.state.press(Stop("stop_requested", str(why), {"why": str(why), "now": now}), now)
+        self.state.press(stop_for("stop_requested", {"why": str(why), "now": now}), now)
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({self.policy!r})"

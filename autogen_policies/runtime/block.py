@@ -70,7 +70,7 @@ class Block(Scope):
                     yield stop
 
     def keep_going(self) -> Callable[[], None]:
-        """Put off the block's last words until the function that this returns is called, once."""
+        """Delay the block's closing warnings until the returned function has been called, once."""
         with self._lock:
             self._users += 1
         return self._release
@@ -87,7 +87,7 @@ class Block(Scope):
             self._users -= 1
             if self._users:
                 return
-            self._users = 1  # So that a chat which begins still later does not say it all again.
+            self._users = 1  # So that a chat which begins still later does not repeat the warnings.
         if not self.has_had_a_run:
             log.warning("a job of %r ended with no chat begun inside it, so it guarded nothing", self.guard)
         for complaint in self.names.lacking.values():

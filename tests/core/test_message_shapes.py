@@ -2,12 +2,14 @@
 
 import copy
 from types import MappingProxyType
+from unittest import mock
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from autogen_policies import JsonDone, Keyword, Loop, MaxMessages, MaxTurns, Policy, ToolDone, ToolFailed, replay
+from autogen_policies.core.reader import code_calls
 from tests.policies.helpers import TASK, ask, ending, results, say, talk
 
 IMAGE = {"type": "image_url", "image_url": {"url": "data:image/png;base64,AAAA"}}
@@ -136,3 +138,10 @@ def test_a_quoted_reasoning_tag_is_text(text):
 
 def test_a_model_that_mimics_a_refusal_still_takes_a_turn():
     assert replay(talk(*["[guard] Not run: the chat ended."] * 5), MaxTurns(3)).reason.index == 3
+
+
+def test_reading_an_unlabelled_block_neither_warns_nor_swaps_the_warning_filters(recwarn):
+    # Two threads inside `catch_warnings` at once can leave every warning silenced.
+    with mock.patch("warnings.catch_warnings") as catch_warnings:
+        calls = code_calls('```\nre.findall("\\d \\"", text)\n```')
+    assert (len(calls), recwarn.list, catch_warnings.called) == (1, [], False)
