@@ -23,15 +23,13 @@ if TYPE_CHECKING:
     from .meter.wire import charge
     from .policies.approve import Approve
     from .policies.budget import Budget
-    from .policies.counts import MaxMessages, MaxToolCalls, MaxTurns
+    from .policies.counts import MaxMessages, MaxToolCalls, MaxTurns, Timeout
     from .policies.json_done import JsonDone
     from .policies.keyword import Keyword
     from .policies.loops import ErrorLoop, Loop, Stall, ToolLoop
     from .policies.policy_file import load_policy, save_policy
-    from .policies.settled import Settled
     from .policies.shared_budget import SharedBudget
-    from .policies.timeout import Timeout
-    from .policies.triggers import DoneWhen, Finished, Handoff, Spoke, StopWhen, ToolDone, ToolFailed
+    from .policies.triggers import DoneWhen, Finished, Handoff, Settled, Spoke, StopWhen, ToolDone, ToolFailed
     from .records.replay import replay
 
 __all__ = [
@@ -92,14 +90,12 @@ _HOMES = {
     "core.usage": "Usage",
     "policies.approve": "Approve",
     "policies.budget": "Budget",
-    "policies.counts": "MaxMessages MaxToolCalls MaxTurns",
+    "policies.counts": "MaxMessages MaxToolCalls MaxTurns Timeout",
     "policies.json_done": "JsonDone",
     "policies.keyword": "Keyword",
     "policies.loops": "ErrorLoop Loop Stall ToolLoop",
-    "policies.settled": "Settled",
     "policies.shared_budget": "SharedBudget",
-    "policies.timeout": "Timeout",
-    "policies.triggers": "DoneWhen Finished Handoff Spoke StopWhen ToolDone ToolFailed",
+    "policies.triggers": "DoneWhen Finished Handoff Settled Spoke StopWhen ToolDone ToolFailed",
     "policies.policy_file": "load_policy save_policy",
     "records.replay": "replay",
     "meter.prices": "Price",

@@ -25,7 +25,7 @@ from autogen_core.models import (
 from ..meter.requests import ModelRequest
 from ..meter.wire.calls import Client, ModelCall
 from ..runtime import background
-from ..runtime.deadline import Deadline
+from ..runtime.background import Deadline
 from ..runtime.frame import Entered, Frame
 from ..runtime.patching import Patched
 from ..runtime.scope import Halt

@@ -26,10 +26,10 @@ from ..core.outcome import Status, error_for
 from ..core.stop import Stop, stop_for
 from ..core.text import shorten
 from ..meter import wire
+from ..runtime.background import Deadline, a_refresh
 from ..runtime.base import BaseGuard
 from ..runtime.chat_run import ChatRun
 from ..runtime.checkpoint import Checkpoint
-from ..runtime.deadline import Deadline, a_refresh
 from ..runtime.feed import ChatFeed
 from ..runtime.frame import Frame, current_scope, guard_here
 from ..runtime.patching import Patched

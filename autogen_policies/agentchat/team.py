@@ -20,8 +20,8 @@ from autogen_core import MessageHandlerContext
 from autogen_core.tools import BaseTool
 
 from ..core.errors import WiringError
+from ..runtime.background import Deadline
 from ..runtime.chat_run import ChatRun
-from ..runtime.deadline import Deadline
 from ..runtime.frame import Entered
 from ..runtime.patching import Patched
 from ..runtime.scope import Halt

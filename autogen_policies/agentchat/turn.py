@@ -32,7 +32,7 @@ from autogen_core.tools import BaseTool
 
 from ..core.errors import WiringError
 from ..core.message import CODE, Call
-from ..runtime.deadline import Deadline, waits_for_tools
+from ..runtime.background import Deadline, waits_for_tools
 from ..runtime.frame import Entered
 from ..runtime.scope import POLL_SECONDS, Halt
 from .frame import Said, TeamFrame, TurnRecorder

@@ -18,8 +18,8 @@ from ..meter.requests import ModelRequest
 from ..meter.wire.attempt import has_notice
 from ..meter.wire.calls import DIRECT_PAYER, Client, ModelCall
 from ..meter.wire.flight import DirectRun
+from ..runtime.background import Deadline
 from ..runtime.chat_run import Phase
-from ..runtime.deadline import Deadline
 from ..runtime.frame import Entered, Frame, current_scope
 from ..runtime.patching import Patched
 from ..runtime.scope import Halt

@@ -9,10 +9,10 @@ from typing import Any, NoReturn
 
 from ..core.errors import WiringError
 from ..runtime import background
+from ..runtime.background import a_refresh, refresh
 from ..runtime.base import BaseGuard
 from ..runtime.chat_run import ChatRun
 from ..runtime.checkpoint import Checkpoint
-from ..runtime.deadline import a_refresh, refresh
 from ..runtime.frame import Entered, Frame, current_scope, guard_here
 from ..runtime.patching import Patched
 from ..runtime.scope import Halt

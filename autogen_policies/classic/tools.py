@@ -13,8 +13,8 @@ from typing import Any, TypeVar
 from ..core.message import CODE, Call
 from ..core.reader import tool_calls
 from ..runtime import background
+from ..runtime.background import Deadline, interrupts_tools, waits_for_tools
 from ..runtime.chat_run import ChatRun
-from ..runtime.deadline import Deadline, interrupts_tools, waits_for_tools
 from ..runtime.frame import Entered, Frame
 from ..runtime.scope import Halt
 from . import internals

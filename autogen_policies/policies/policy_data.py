@@ -24,7 +24,7 @@ Data = dict[str, Any]
 BUILT_IN = {
     "Keyword": "keyword",
     "JsonDone": "json_done",
-    "Settled": "settled",
+    "Settled": "triggers",
     "Finished": "triggers",
     "ToolDone": "triggers",
     "Handoff": "triggers",
@@ -39,7 +39,7 @@ BUILT_IN = {
     "MaxTurns": "counts",
     "MaxToolCalls": "counts",
     "Approve": "approve",
-    "Timeout": "timeout",
+    "Timeout": "counts",
     "ToolFailed": "triggers",
 }
 """Every type that data may name, and its module in `policies`."""

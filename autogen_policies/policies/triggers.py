@@ -1,4 +1,4 @@
-"""The policies that fire on one plain event: who speaks, a tool's result, a predicate, or the chat's own end."""
+"""The policies that fire on one plain event: who speaks, a tool's result, a predicate, or the team's own end."""
 
 from __future__ import annotations
 
@@ -12,6 +12,8 @@ from ..core.message import Message
 from ..core.policy import Check, Policy, as_name, as_names, check_flag, store
 from ..core.stop import Stop, stop_for
 from ..core.text import shorten
+from ..wording.progress import Progress
+from ..wording.standing import SETTLING_MESSAGES
 
 _ASYNC = "predicate is an async function, whose result is always truthy; pass a plain function"
 # An AgentChat team calls its rounds turns.
@@ -171,3 +173,25 @@ class Finished(Policy):
         if as_planned or (self.max_round and ending.code in _OUT_OF_ROUNDS):
             return stop_for("finished", {"ending": ending.code}, answer="")
         return None
+
+
+@dataclass(frozen=True, repr=False)
+class Settled(Policy):
+    """Succeed when the work is done and the team only thanks, praises or offers more help.
+
+    The answer is the message that holds the result. An open objection, question or proposal, a failure and unrun
+    work are not settled.
+    """
+
+    is_success = True
+
+    def start(self, run: RunContext) -> Check:
+        progress = Progress.of(run)
+
+        def check(message: Message) -> Stop | None:
+            standing = None if message.calls else progress.if_quiet(SETTLING_MESSAGES)
+            if standing is None or not standing.has_settled:
+                return None
+            return stop_for("settled", {"since": standing.lull[0].message.index}, answer="")
+
+        return check

@@ -12,9 +12,9 @@ from ..core.errors import WiringError
 from ..core.message import Call
 from ..core.stop import Stop, stop_for
 from . import background
+from .background import Deadline
 from .chat_run import ChatRun
 from .checkpoint import Bookmark, identity
-from .deadline import Deadline
 
 _REFUSED = "Error: this call was not approved, so it did not run."
 

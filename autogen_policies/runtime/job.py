@@ -11,8 +11,8 @@ from ..core.stop import Reason
 from ..core.usage import Usage
 from ..policies.approve import Approve
 from ..policies.budget import Budget
+from ..policies.counts import Timeout
 from ..policies.shared_budget import SharedBudget
-from ..policies.timeout import Timeout
 from . import background, hosts
 from .audience import parts_of
 from .base import BaseGuard

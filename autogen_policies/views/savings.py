@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from ..core.policy import Policy
 from ..core.stop import Reason
 from ..core.text import counted, dollars, shorten, text_of
-from ..policies.settled import Settled
-from ..policies.timeout import Timeout
+from ..policies.counts import Timeout
+from ..policies.triggers import Settled
 from ..records.importers import Chat, Recording
 from ..records.replay import Cost, Saving, saving
 from .terminal import say, warn

@@ -15,6 +15,7 @@ from .remark import CLOSING, NO_SOLUTION, OPEN, Act, Remark, clipped, figures_of
 LINES_KEPT = 48
 RECALLED = 12
 """A word is news unless one of so many earlier texts holds it. In a long chat, every word has been used once."""
+SETTLING_MESSAGES = 3
 _MOST_NEWS_IN_A_COMMENT = 15
 _MOST_NEWS_BESIDE_THANKS = 35
 _FEWEST_IN_ANOTHER_LANGUAGE = 4
@@ -108,9 +109,21 @@ class Standing:
         self._recent: deque[Line] = deque(maxlen=RECALLED)
 
     @property
-    def is_open(self) -> bool:
-        """Whether kind words cannot close the chat as it stands."""
-        return self.result is None or self.has_failed or self._is_unfinished or bool(self._raised)
+    def has_settled(self) -> bool:
+        """Whether there is a result, nothing is open, and comment has run on for long enough."""
+        lull = self.lull
+        is_open = self.result is None or self.has_failed or self._is_unfinished or self._raised
+        if len(lull) < SETTLING_MESSAGES or is_open:
+            return False
+        closing = sum(bool(line.remark.acts & CLOSING or line.remark.signs_off) for line in lull)
+        silent = sum(not (line.is_reply or line.remark.signs_off) for line in lull)
+        if closing and 3 * (closing + silent) >= 2 * len(lull):
+            # Thanks alone also follow a job that is still running, so they must last longer.
+            return self.is_confirmed or silent > 0 or len(lull) > SETTLING_MESSAGES
+        # Without closing words, the same code may be a poll, and one message from each agent a vote.
+        is_a_vote = len({line.speaker for line in lull}) == len(lull)
+        is_at_work = any(line.message.calls or (line.remark.acts & OPEN and not line.answers_a_blank) for line in lull)
+        return len(lull) > SETTLING_MESSAGES and not (is_a_vote or is_at_work)
 
     def is_the_user(self, speaker: str) -> bool:
         """Whether `speaker` set the task, or is a person."""

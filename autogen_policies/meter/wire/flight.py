@@ -24,8 +24,8 @@ from typing import Any, TypeVar
 from ...core.outcome import error_for
 from ...core.stop import stop_for
 from ...runtime import background
+from ...runtime.background import Deadline, refresh
 from ...runtime.chat_run import ChatRun
-from ...runtime.deadline import Deadline, refresh
 from ...runtime.frame import current_scope, guard_here
 from ...runtime.scope import POLL_SECONDS, Halt
 from ...runtime.threads import survivable

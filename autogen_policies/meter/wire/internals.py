@@ -10,7 +10,7 @@ from contextlib import suppress
 from functools import partial
 from typing import Any
 
-from ...runtime.deadline import Deadline
+from ...runtime.background import Deadline
 from ...runtime.frame import current_scope
 from ...runtime.patching import Method
 from ...runtime.scope import Halt
