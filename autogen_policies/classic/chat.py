@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import asyncio
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
@@ -42,6 +42,9 @@ class Chat:
         self.entry = entry
         self.last: Message | None = None
         self.latest_sender: Agent | None = None
+        self.is_async = False
+        self.late_summary: Callable[[], Any] | None = None
+        """Makes the summary of an async chat, once AutoGen has returned without one."""
         self.tool_order = asyncio.Lock()
         self._feed = ChatFeed(live, [live] if role == "guarded" else [], runs_code=bool(team.executors))
         self.approvals = self._feed.approvals
@@ -232,12 +235,8 @@ class Chat:
             self.place.heard.append(heard)
 
 
-class ClassicFrame(Frame):
-    """A place where the calls of an `OpenAIWrapper` are metered."""
-
-
 @dataclass(kw_only=True, slots=True, eq=False)
-class ChatFrame(ClassicFrame):
+class ChatFrame(Frame):
     """A place in a classic chat."""
 
     chat: Chat

@@ -89,7 +89,6 @@ class Guard(BaseGuard):
 
     def job(self) -> Job:
         """A block in which every chat is guarded, and `Budget`, `Timeout(seconds)` and `stop` cover them all."""
-        instrument.install()
         return Job(self)
 
     def detach(self) -> None:

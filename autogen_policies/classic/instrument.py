@@ -9,7 +9,7 @@ import functools
 import inspect
 import warnings
 from collections.abc import Awaitable, Callable, Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from types import MethodType
 from typing import Any
 
@@ -243,27 +243,32 @@ def _received(original: Method, agent: Agent, /, message: Any, sender: Agent, *a
     return result
 
 
-def _summarize(original: Method, agent: Agent, /, *args: Any, **kwargs: Any) -> Any:
-    frame = ChatFrame.current()
-    if frame is None:
-        return original(agent, *args, **kwargs)
-    chat, is_its_end = frame.chat, not isinstance(frame, ClassicTurn)
-    if is_its_end:
-        was_stopped = frame.live.halted()
-        chat.conclude()
-        if was_stopped and not chat.has_a_reply:
-            return ""  # AutoGen would give the task as its own summary.
+def _summarize(original: Method, agent: Agent, /, summary_method: object, *args: Any, **kwargs: Any) -> Any:
+    frame, work = ChatFrame.current(), functools.partial(original, agent, summary_method, *args, **kwargs)
+    if frame is None or isinstance(frame, ClassicTurn):
+        return work()
+    chat = frame.chat
+    was_refused = not chat.has_a_reply and frame.live.halted()
+    chat.conclude()
+    if was_refused:
+        return ""  # AutoGen would give the task as its own summary.
     # AutoGen asks the recipient's model, if it has one.
     recipient = chat.team.ends[-1]
     payer = recipient if getattr(recipient, "client", None) else agent
-    try:
-        with Entered(ChatFrame(live=frame.live, payer=payer.name, outer=frame, chat=chat)):
-            summary = original(agent, *args, **kwargs)
-    except Halt:
+
+    def sum_up() -> Any:
+        with suppress(Halt), Entered(ChatFrame(live=frame.live, payer=payer.name, outer=frame, chat=chat)):
+            summary = work()
+            if chat.place:
+                chat.place.summed_up(summary)
+            return summary
         return ""
-    if is_its_end and chat.place:
-        chat.place.summed_up(summary)
-    return summary
+
+    # AutoGen would make this model call on the event loop, where a wait for money would stall every task.
+    if chat.is_async and summary_method == "reflection_with_llm" and _is_stock(agent, internals.SUMMARIZE):
+        chat.late_summary = sum_up
+        return ""
+    return sum_up()
 
 
 def _with_our_reason(original: Method, event: object, /, *args: Any, **fields: Any) -> None:

@@ -9,6 +9,7 @@ from functools import cache
 from typing import Any
 
 from ..core.errors import WiringError
+from . import releases
 
 Agent = Any
 """AutoGen ships no usable types."""
@@ -25,10 +26,7 @@ def autogen() -> Any:
     try:
         import autogen
     except ImportError as error:
-        raise WiringError(
-            f"classic AutoGen cannot be imported ({error}); install 'pyautogen>=0.2.27,<0.3', or on Python 3.13 "
-            "'autogen[openai]'. For AgentChat 0.4 and later, use autogen_policies.agentchat.TeamGuard"
-        ) from error
+        raise WiringError(releases.why_missing(error)) from error
     return autogen
 
 

@@ -25,7 +25,6 @@ from ..runtime.patching import Patched
 from ..runtime.scope import Halt
 from ..runtime.threads import survivable
 from . import internals
-from .chat import ClassicFrame
 from .turn import ClassicTurn
 
 _TOOL_KEYS = ("tools", "tool_choice", "parallel_tool_calls", "functions", "function_call")
@@ -56,7 +55,7 @@ def create(original: Callable[..., Any], wrapper: Any, /, **config: Any) -> Any:
     if current_scope() is None:
         return original(wrapper, **config)
     direct = DirectRun()
-    frame = ClassicFrame(live=direct.live, payer=getattr(config.get("agent"), "name", DIRECT_PAYER), outer=None)
+    frame = Frame(live=direct.live, payer=getattr(config.get("agent"), "name", DIRECT_PAYER), outer=None)
 
     def call() -> Any:
         with Entered(frame):

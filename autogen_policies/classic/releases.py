@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import re
+import sys
 import warnings
+from contextlib import suppress
 from importlib import metadata
 from typing import Any
 
@@ -26,6 +28,24 @@ def warn_if_doubtful(autogen: Any) -> None:
             f"autogen_policies is not tested with AutoGen {version}; it supports 0.2.27 to 0.2.40, and AG2 0.9 to 0.14",
             stacklevel=4,
         )
+
+
+def why_missing(error: ImportError) -> str:
+    """One sentence: what is installed in place of classic AutoGen, and what to do."""
+    found = []
+    for name in _DISTRIBUTIONS:
+        with suppress(metadata.PackageNotFoundError):
+            found.append(f"{name} {metadata.version(name)}")
+    if error.name != "autogen":
+        cause = f"classic AutoGen fails to import ({error})"
+    elif found:
+        cause = f"this Python has {' and '.join(found)}, but not classic AutoGen (`import autogen`)"
+    else:
+        cause = "this Python has no classic AutoGen"
+    wanted = "pyautogen>=0.2.27,<0.3" if sys.version_info < (3, 13) else "autogen[openai]>=0.9,<0.15"
+    return (
+        f"{cause}; run `pip install '{wanted}'`, or guard an AgentChat team with autogen_policies.agentchat.TeamGuard"
+    )
 
 
 def _as_owner(name: str) -> str | None:

@@ -73,6 +73,7 @@ class ChatRunner:
 
     async def a_run(self, body: Callable[[], Awaitable[Any]], patches: AbstractContextManager[None]) -> Any:
         live, is_run = self.chat.live, self.chat.role == "guarded"
+        self.chat.is_async = True
 
         async def talk() -> Any:
             with self._opened(), patches:
@@ -80,6 +81,9 @@ class ChatRunner:
                     if is_run:
                         await a_refresh(live)
                     self._result = await body()
+                    if self.chat.late_summary:
+                        self._result.summary = await background.off_loop(self.chat.late_summary)
+                        self._result.cost = internals.autogen().gather_usage_summary(self.chat.team.ends)
                 if self._wrap_up and self._wrap_up.is_due:
                     await background.off_loop(self._wrap_up.take_turn)
             return self._result

@@ -16,6 +16,7 @@ class Stage:
         self.rig = rig
         self.ran = []
         self.on_step = lambda: None
+        self._models = {}
 
     def script(self, *replies):
         """The first reply that the request does not yet hold."""
@@ -32,7 +33,16 @@ class Stage:
         return answer
 
     def agent(self, name, *replies, **options):
-        return self.rig.agent(name, self.script(*replies) if replies else None, **options)
+        """Agents of one name share a client, which takes most of the time that building one does."""
+        agent = self.rig.agent(name, **options)
+        return self.with_model(agent, name, self.script(*replies)) if replies else agent
+
+    def with_model(self, agent, name, script):
+        self.rig.model.client_config(name, script)
+        if name not in self._models:
+            self._models[name] = self.rig.agent(name, script)
+        agent.llm_config, agent.client = self._models[name].llm_config, self._models[name].client
+        return agent
 
     def did(self, *what):
         self.ran.append(what)
@@ -104,7 +114,7 @@ def auto(stage):
 
     user = stage.clerk_of_shop()
     members = [user, stage.agent("writer", DONE), stage.agent("clerk", BATCH), stage.agent("planner", "Plan.")]
-    manager = stage.rig.group(None, members, select="auto", selector=choose)
+    manager = stage.with_model(stage.rig.group(None, members, select="auto"), "selector", choose)
     return [manager], (user, manager), SUMMARY
 
 
@@ -151,27 +161,27 @@ def pattern(stage):
     def lookup(order: int, context_variables: group.ContextVariables) -> group.ReplyResult:
         """Look an order up."""
         context_variables["orders"].append(order)
-        target = group.AgentNameTarget("cashier") if order == 1 else None
+        target = group.AgentNameTarget(agent_name="cashier") if order == 1 else None
         return group.ReplyResult(message=stage.did("lookup", order), target=target, context_variables=context_variables)
 
-    def refund(usd: int, context_variables: group.ContextVariables) -> str:
+    def refund(usd: int, context_variables: group.ContextVariables) -> group.ReplyResult:
         """Refund an order."""
         context_variables["paid"] += usd
-        return stage.did("refund", usd)
+        return group.ReplyResult(message=stage.did("refund", usd), context_variables=context_variables)
 
     def count_turns(agent, messages) -> str:
         agent.context_variables["turns"] += 1
         return f"You know {sorted(agent.context_variables.to_dict().items())}."
 
     options = lambda: {"update_agent_state_before_reply": [UpdateSystemMessage(count_turns)]}  # noqa: E731
-    triage = stage.agent("triage", BATCH, functions=[lookup, refund], **options())
-    cashier = stage.agent("cashier", tool_call("transfer_to_auditor_1"), **options())
+    triage = stage.rig.agent("triage", stage.script(BATCH), functions=[lookup, refund], **options())
+    cashier = stage.rig.agent("cashier", stage.script(tool_call("transfer_to_auditor_1")), **options())
     auditor, checker = stage.agent("auditor", "Never asked."), stage.agent("checker", "It is in order.", **options())
     writer = stage.agent("writer", DONE, **options())
     cashier.handoffs.add_llm_condition(
-        group.OnCondition(target=group.AgentTarget(auditor), condition=group.StringLLMCondition("Paid."))
+        group.OnCondition(target=group.AgentTarget(auditor), condition=group.StringLLMCondition(prompt="Paid."))
     )
-    is_paid = group.StringContextCondition("paid")
+    is_paid = group.StringContextCondition(variable_name="paid")
     auditor.handoffs.add_context_condition(
         group.OnContextCondition(target=group.AgentTarget(checker), condition=is_paid)
     )

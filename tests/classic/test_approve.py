@@ -11,12 +11,14 @@ from autogen_policies import (
     Keyword,
     Loop,
     MaxTurns,
+    SharedBudget,
     Timeout,
     ToolDone,
     WiringError,
     replay,
     restore,
 )
+from autogen_policies.cli import main
 from autogen_policies.testing import Reply, ToolCall, tool_call
 from tests.rig import ending
 
@@ -268,3 +270,63 @@ def test_two_calls_alike_each_get_their_own_answer(either, answers):
     desk = Desk(either, Guard(Keyword() | Approve("refund", ask=lambda call: next(said))), [twins, DONE])
     assert [result == "No." for result in desk.results()] == [answer == "No." for answer in answers]
     assert desk.ran == [5]
+
+
+def _runs_code_itself(agent, messages, sender, config):
+    from autogen.code_utils import extract_code
+
+    return True, "\n".join(
+        agent.run_code(code, lang="sh", **config)[1] for _, code in extract_code(messages[-1]["content"])
+    )
+
+
+def _own_executor(rig, kind, folder):
+    """An agent that runs code without `execute_code_blocks`, and code that leaves a file if it runs."""
+    config = {"work_dir": str(folder), "use_docker": False}
+    if kind == "math":
+        from autogen.agentchat.contrib.math_user_proxy_agent import MathUserProxyAgent
+
+        proxy = MathUserProxyAgent("user", code_execution_config=config, is_termination_msg=lambda message: False)
+        return proxy, "```python\nprint(open('{}', 'w'))\n```"
+    proxy = rig.agent("user", code_execution_config=config)
+    proxy.register_reply([rig.autogen.Agent], _runs_code_itself, config=config)
+    return proxy, "```sh\ntouch {}\n```" if kind == "reply-function" else "```text\ntouch {}\n```"
+
+
+@pytest.mark.parametrize("kind", ["math", "reply-function", "unlabelled"])
+def test_refused_code_reaches_no_kind_of_executor(either, tmp_path, kind):
+    asked, (user, block) = [], _own_executor(either, kind, tmp_path)
+    coder = either.agent("coder", [block.format("bad"), block.format("good"), DONE])
+    policy = Approve(code=True, ask=lambda call: asked.append(call) or "good" in call.arguments or "No.")
+    guard = Guard(Keyword() | policy).attach(user, coder)
+    result = either.chat(user, coder)
+    assert ((tmp_path / "good").exists(), (tmp_path / "bad").exists(), len(asked)) == (True, False, 2)
+    assert result.chat_history[2]["content"].endswith("No.")
+    assert guard.outcome.turns >= 3
+
+
+@pytest.mark.parametrize("way", ["beside-approved-code", "as-the-task", "paused"])
+def test_other_code_that_must_not_run_does_not_reach_an_executor_of_the_users_own(either, tmp_path, way):
+    user, block = _own_executor(either, "math", tmp_path)
+    store, bad = f"sqlite:///{tmp_path}/spend.db", block.format("bad")
+
+    def write(request):
+        if way == "paused":
+            main(["pause", store, "--all"], standalone_mode=False)
+        return "Done." if way == "as-the-task" else f"{block.format('good')}\n{bad}"
+
+    coder = either.agent("coder", write)
+    policy = (
+        SharedBudget(store, usd=9) if way == "paused" else Approve(code=True, ask=lambda call: "good" in call.arguments)
+    )
+    guard = Guard(MaxTurns(2) | policy).attach(user, coder)
+    either.chat(coder, user, bad) if way == "as-the-task" else either.chat(user, coder)
+    assert not (tmp_path / "bad").exists()
+    assert guard.outcome.reason.code == ("paused" if way == "paused" else "max_turns")
+
+
+def test_refusals_count_towards_max_consecutive_auto_reply(either):
+    guard = Guard(Approve("refund", ask=lambda call: False))
+    desk = Desk(either, guard, REFUND)
+    desk.user.update_max_consecutive_auto_reply(2)
+    assert (len(desk.results()), guard.outcome.reason.code) == (3, "reply_cap")

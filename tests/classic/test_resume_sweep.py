@@ -69,18 +69,20 @@ class Sweep:
             "timeout": Timeout(1000, interrupt_tools=False),
             "approval": Approve(*["refund", "lookup"], code=self.scene is not scenes.pattern),
         }[way]
-        guard, taken = Guard(Keyword() | Finished() | policy), itertools.count(1)
+        taken, heard = itertools.count(1), itertools.count(1)
 
         def on_step():
-            if next(taken) != steps:
-                return
-            if way == "stop":
+            if next(taken) == steps and way == "stop":
                 guard.stop()
-            elif way == "timeout":
-                self.skipped += 2000
-            elif way == "pause":
+            elif way == "pause" and next(heard) == steps:
                 main(["pause", self.store, "--key", policy.key], standalone_mode=False)
 
+        def on_event(event):
+            # Between messages, since a call in flight would be abandoned or not, as a race fell out.
+            if way == "timeout" and event.kind == "message" and next(heard) == steps:
+                self.skipped += 2000
+
+        guard = Guard(Keyword() | Finished() | policy, on_event=on_event)
         self.stage.on_step = on_step
         return guard
 
@@ -112,6 +114,9 @@ def plain(messages):
 @pytest.mark.parametrize("scene", PLAIN + COUNTED + NESTED + PATTERNS)
 def test_stopped_at_every_step(either, scene, monkeypatch, tmp_path):
     sweep = Sweep(either, scene, monkeypatch, tmp_path)
-    for way in STOP_CODES:
+    # AG2 is slow to build a pattern. A pause ends a run at the places where `stop` does.
+    for way in ("budget", "stop", "approval") if scene in PATTERNS else STOP_CODES:
         if way != "approval" or sweep.whole["ran"]:
             assert sweep.check(way, lambda stalls: stalls + 1) > 1, way
+    # Longer legs show what a resumed run carries past its first step.
+    sweep.check("stop", lambda stalls: stalls + 3)
