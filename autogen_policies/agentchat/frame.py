@@ -12,7 +12,6 @@ from autogen_agentchat.messages import (
     BaseAgentEvent,
     BaseChatMessage,
     CodeExecutionEvent,
-    HandoffMessage,
     ThoughtEvent,
     ToolCallExecutionEvent,
     ToolCallRequestEvent,
@@ -28,7 +27,7 @@ from ..records.importers.agentchat_messages import from_agentchat
 from ..runtime.feed import ChatFeed
 from ..runtime.frame import Frame
 from ..runtime.scope import Halt
-from .journal import Heard, ModelStep, Step, TeamStep, ToolStep, TurnStep, key_of
+from .journal import Heard, Step, TeamStep, TurnStep
 from .roster import Roster, only_runs_code, speakers_of
 
 Said = BaseAgentEvent | BaseChatMessage
@@ -73,16 +72,6 @@ class TeamFrame(Frame):
 
     def feed_inside(self) -> ChatFeed:
         return self.feed if self.seats_participants else ChatFeed(self.live, (), self.feed.runs_code)
-
-    def step_of_call(self, messages: Sequence[LLMMessage]) -> ModelStep:
-        """Its `reply` is set if the run that this one resumes has paid for this model call."""
-        return self.step.next_step(ModelStep, key_of("model", *(last.content for last in messages[-1:])))
-
-    def keep_reply(self, step: ModelStep, reply: CreateResult, was_cut_by_us: bool) -> None:
-        if not was_cut_by_us:
-            step.reply = reply
-        elif not isinstance(self.step, ToolStep):  # A tool is not run again for the sake of a better reply.
-            self.cut_off()
 
     def cut_off(self) -> None:
         """The run's end has kept work from being done here, so a resumed run must come here again."""
@@ -130,6 +119,7 @@ class TurnRecorder:
         else:
             heard.was_judged = feed.live.verdict is None
             feed.observe(heard.raw, heard.cut_short, heard.is_canned)
+            heard.refusal = feed.refusal or ""
             if "handoff" in heard.raw:
                 feed.before_turn(heard.raw["handoff"])
         self._unanswered = {reader: reader.unanswered for reader in feed.readers.values()}
@@ -174,10 +164,7 @@ def as_heard(said: Said, previous: Said | None = None, handoffs: Collection[str]
         raw["content"] = previous.content if any(call.name in handoffs for call in said.content) else None
     if isinstance(previous, UserInputRequestedEvent):
         raw["typed"] = True
-    notices = [CodeExecutorAgent.NO_CODE_BLOCKS_FOUND_MESSAGE]
-    if isinstance(previous, ToolCallExecutionEvent) and isinstance(said, HandoffMessage):
-        notices = [result.content for result in previous.content]
-    return Heard(dict(raw), is_canned=raw.get("content") in notices)
+    return Heard(dict(raw), is_canned=raw.get("content") == CodeExecutorAgent.NO_CODE_BLOCKS_FOUND_MESSAGE)
 
 
 def history_of(thread: Sequence[Said], roster: Roster) -> Iterator[Heard]:
@@ -204,3 +191,5 @@ def recall(feed: ChatFeed, earlier: Sequence[Heard]) -> None:
             live.record(heard.raw, heard.is_canned) if live in feed.owners else reader.read(heard.raw, 0)
         if earlier and live in feed.owners:
             live.resume()
+    for heard in earlier[-1:]:
+        feed.live.notices.go_on_refusing(feed.readers[feed.live], heard.refusal)

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import AsyncGenerator, Callable, Mapping, Sequence
 from functools import cached_property, partial
 from typing import Any
 
 from autogen_agentchat.base import TaskResult, TerminationCondition
 from autogen_agentchat.teams import BaseGroupChat
-from autogen_core.models import ChatCompletionClient
+from autogen_core.models import ChatCompletionClient, CreateResult, LLMMessage, ModelInfo, RequestUsage
 from autogen_core.tools import BaseTool
 
 from ..core.errors import WiringError
@@ -21,13 +21,12 @@ from ..core.usage import LiveMeter
 from ..meter.prices import Prices
 from ..runtime.base import BaseGuard
 from ..runtime.checkpoint import Checkpoint
-from ..runtime.frame import current_scope
+from ..runtime.frame import Frame, current_scope
 from ..runtime.job import Job
 from ..wording.progress import Progress
 from . import instrument, internals, journal
-from .client import GuardedClient
 from .roster import Roster
-from .runs import ATTACHED, Resumption, resuming
+from .runs import ATTACHED, resuming
 from .team import GuardCondition
 
 
@@ -65,7 +64,7 @@ class TeamGuard(BaseGuard):
         return self._condition
 
     def client(self, client: ChatCompletionClient) -> ChatCompletionClient:
-        """For a client that a run could not find or meter by itself, such as an in-process model in a closure."""
+        """`client`, which raises if it is called where this guard's budget or `Approve` cannot hold. It is optional."""
         if not isinstance(client, ChatCompletionClient):
             raise TypeError(f"client takes a ChatCompletionClient, not {type(client).__name__}")
         return GuardedClient(client, self._check_call_outside_a_run)
@@ -116,11 +115,11 @@ class TeamGuard(BaseGuard):
         for name in sorted(set(step.tools) - roster.names(BaseTool)):
             raise WiringError(f"the checkpoint's team had the tool {name}, which this team lacks; build it as before")
         self.attach(team[0])
-        token = resuming.set(Resumption(team[0], saved, step))
+        resuming[team[0]] = saved, step
         try:
             return await team[0].run()
         finally:
-            resuming.reset(token)
+            resuming.pop(team[0], None)
 
     a_resume = resume
 
@@ -129,6 +128,8 @@ class TeamGuard(BaseGuard):
         return Judge(self.policy, progress=Progress(), meter=LiveMeter(), live=False).requirements.metering
 
     def _check_call_outside_a_run(self) -> None:
+        if Frame.current():
+            return
         around = current_scope()
         if any(leaf.must_decide for leaf in self.policy.leaves()) or (around and around.limits.gates):
             raise WiringError("Approve cannot hold back a tool outside a run; put the agent in an attached team")
@@ -137,3 +138,42 @@ class TeamGuard(BaseGuard):
                 "a budget is in force, and this model call is part of no run that it could be charged to; "
                 "call guard.attach(team) and run the team, or make the call with the client that you wrapped"
             )
+
+
+class GuardedClient(ChatCompletionClient):
+    """Passes everything on to `client`, once `check` has let the call through."""
+
+    def __init__(self, client: ChatCompletionClient, check: Callable[[], None]) -> None:
+        self._inner = client
+        self._check = check
+
+    async def create(self, messages: Sequence[LLMMessage], **options: Any) -> CreateResult:
+        self._check()
+        return await self._inner.create(messages, **options)
+
+    def create_stream(self, messages: Sequence[LLMMessage], **options: Any) -> AsyncGenerator[str | CreateResult, None]:
+        self._check()
+        return self._inner.create_stream(messages, **options)
+
+    async def close(self) -> None:
+        await self._inner.close()
+
+    def actual_usage(self) -> RequestUsage:
+        return self._inner.actual_usage()
+
+    def total_usage(self) -> RequestUsage:
+        return self._inner.total_usage()
+
+    def count_tokens(self, messages: Sequence[LLMMessage], **options: Any) -> int:
+        return self._inner.count_tokens(messages, **options)
+
+    def remaining_tokens(self, messages: Sequence[LLMMessage], **options: Any) -> int:
+        return self._inner.remaining_tokens(messages, **options)
+
+    @property
+    def capabilities(self) -> Any:
+        return self._inner.capabilities
+
+    @property
+    def model_info(self) -> ModelInfo:
+        return self._inner.model_info

@@ -10,13 +10,15 @@ from typing import Any
 from autogen_agentchat.agents import AssistantAgent, CodeExecutorAgent
 from autogen_agentchat.base import ChatAgent
 from autogen_agentchat.teams import BaseGroupChat
+from autogen_core import CacheStore
 from autogen_core.code_executor import CodeExecutor
+from autogen_core.models import ChatCompletionClient
 from autogen_core.tools import BaseTool
 
 from ..meter import wire
 from ..runtime import patching
 from ..runtime.patching import ClassPatch, Method
-from . import internals, runs, tools
+from . import internals, model_calls, runs, tools
 
 _wrappers: weakref.WeakSet[Method] = weakref.WeakSet()
 
@@ -35,6 +37,8 @@ def _patches() -> list[ClassPatch]:
     wrap_subclasses(BaseTool, run=tools.run_tool, run_stream=tools.stream_tool)
     wrap_subclasses(CodeExecutorAgent, execute_code_block=tools.execute_code)
     wrap_subclasses(CodeExecutor, execute_code_blocks=tools.execute_code)
+    wrap_subclasses(ChatCompletionClient, create=model_calls.create, create_stream=model_calls.create_stream)
+    wrap_subclasses(CacheStore, set=model_calls.cache_unless_cut)
     return [
         ClassPatch(BaseGroupChat, "run_stream", runs.run_stream),
         ClassPatch(AssistantAgent, internals.EXECUTE_TOOL_CALL, tools.execute_tool_call, lambda _, f: staticmethod(f)),

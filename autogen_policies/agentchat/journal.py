@@ -16,6 +16,7 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Annotated, Any, Literal, TypeVar
 
+from autogen_agentchat.base import TaskResult
 from autogen_agentchat.messages import BaseChatMessage
 from autogen_core.models import CreateResult, LLMMessage
 from pydantic import Field, PlainSerializer, PlainValidator, TypeAdapter, ValidationError
@@ -39,6 +40,8 @@ class Heard:
     raw: dict[str, Any]
     is_canned: bool = False
     cut_short: bool = False
+    refusal: str = ""
+    """A nudge's answer to the calls that were waiting after it."""
     was_judged: bool = True
     """False if it came after the verdict, so that the next run must judge it."""
     is_void: bool = False
@@ -71,6 +74,9 @@ class Step:
 
     key: str = ""
     steps: list[AnyStep] = field(default_factory=list)
+    said: list[Message] = field(default_factory=list)
+    """The messages and events that it has added to its chat."""
+    is_whole: bool = False
     is_cut: bool = False
     """Whether the run's end has kept some of it from being done."""
     obstacle: str = ""
@@ -93,6 +99,11 @@ class Step:
     def forget_steps(self) -> None:
         self.steps, self.saved = [], []
 
+    def finish(self) -> None:
+        """It will not be done again, so how it was done no longer matters."""
+        self.is_whole, self.obstacle = True, ""
+        self.forget_steps()
+
     def obstacles(self) -> Iterator[str]:
         yield from filter(None, [self.obstacle])
         for step in self.steps:
@@ -113,10 +124,8 @@ class ToolStep(Step):
 
     kind: Literal["tool"] = "tool"
     has_begun: bool = False
-    output: str | None = None
+    output: str = ""
     exit_code: int = 0
-    said: list[Message] = field(default_factory=list)
-    """What an agent or a team inside the tool streamed, which AgentChat adds to the chat."""
 
 
 @dataclass(eq=False)
@@ -127,15 +136,10 @@ class TurnStep(Step):
     was_announced: bool = False
     before: list[PartState] | None = None
     heard: list[Heard] = field(default_factory=list)
-    said: list[Message] = field(default_factory=list)
     inner_messages: list[Message] = field(default_factory=list)
-    is_whole: bool = False
 
     def passed_on(self) -> list[Message]:
         return self.said[-1:]
-
-    def all_heard(self) -> list[Heard]:
-        return self.heard
 
 
 @dataclass(eq=False)
@@ -153,16 +157,12 @@ class TeamStep(Step):
     opening: list[Heard] = field(default_factory=list)
     """The task and the history before it, for the team that a run guards."""
     heard: list[Heard] = field(default_factory=list)
-    said: list[Message] = field(default_factory=list)
     deltas: list[tuple[int, int]] = field(default_factory=list)
     """The stretches of the thread that the team's own termination condition has been shown."""
     parts: list[PartState] = field(default_factory=list)
     """As they were when the run ended. A turn that is taken again puts its agent back to its own `before`."""
     tools: list[str] = field(default_factory=list)
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        self.result: list[Message] = []
+    stop_reason: str | None = None
 
     def begin_round(self, speakers: list[str], state: TeamState) -> None:
         """Close the latest round. The inboxes are worked out, since its messages may still be on their way to them."""
@@ -175,8 +175,8 @@ class TeamStep(Step):
         }
         self.said += self.task if self.shows_task else []
         for turn in self._turns():
-            self.said += turn.result if isinstance(turn, TeamStep) else turn.said
-            self.heard += turn.all_heard()
+            self.said += turn.said
+            self.heard += turn.heard
         self.state, self.speakers, self.task = state, speakers, []
         self.forget_steps()
         self.selection.forget_steps()
@@ -186,11 +186,13 @@ class TeamStep(Step):
         ended = {turn.key: place for place, turn in enumerate(self.steps)}
         return sorted(self.speakers or (), key=lambda name: ended.get(name, len(ended)))
 
-    def passed_on(self) -> list[Message]:
-        return [message for message in self.result if isinstance(message, BaseChatMessage)]
+    def finish_with(self, result: TaskResult) -> None:
+        self.heard += [heard for turn in self._turns() for heard in turn.heard]
+        self.said, self.stop_reason, self.state, self.parts = list(result.messages), result.stop_reason, None, []
+        self.finish()
 
-    def all_heard(self) -> list[Heard]:
-        return [*self.heard, *(heard for turn in self._turns() for heard in turn.all_heard())]
+    def passed_on(self) -> list[Message]:
+        return [message for message in self.said if isinstance(message, BaseChatMessage)]
 
     def _turns(self) -> list[TurnStep | TeamStep]:
         return [step for step in self.steps if isinstance(step, TurnStep | TeamStep)]

@@ -1,4 +1,4 @@
-"""Every call of a model client in a run: nudges go in above any cache, and a cut reply stays out of it.
+"""Every call of a model client in a run: nudges and saved replies go in above any cache, and a cut reply stays out.
 
 The wire meters the requests of AutoGen's own clients. Any other client may send its requests anyhow, so its whole call
 is held here, until the wire sees one.
@@ -6,14 +6,12 @@ is held here, until the wire sees one.
 
 from __future__ import annotations
 
-import asyncio
-from collections.abc import AsyncGenerator, Callable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, aclosing, contextmanager
+from collections.abc import AsyncGenerator, Callable, Mapping, Sequence
+from contextlib import aclosing
 from dataclasses import asdict
 from functools import partial
 from typing import Any
 
-from autogen_core import CacheStore
 from autogen_core.models import (
     ChatCompletionClient,
     CreateResult,
@@ -27,12 +25,12 @@ from ..meter.wire.calls import Client, ModelCall
 from ..runtime import background
 from ..runtime.background import Deadline
 from ..runtime.frame import Entered, Frame
-from ..runtime.patching import Patched
 from ..runtime.scope import Halt
 from . import internals
 from .frame import TeamFrame
-from .roster import clients_of, held_by, layers_of
-from .turn import TeamTurn
+from .journal import ModelStep, ToolStep, key_of
+from .roster import clients_of
+from .turn import TeamTurn, relay
 
 Chunks = AsyncGenerator[str | CreateResult, None]
 Messages = Sequence[LLMMessage]
@@ -40,69 +38,69 @@ Messages = Sequence[LLMMessage]
 _CUT_ENDINGS = ("length", "content_filter")
 
 
-@contextmanager
-def guarding(client: ChatCompletionClient) -> Iterator[None]:
-    """Inside the block, a run's calls of `client` are guarded, once. Anyone else's pass straight through."""
-    with ExitStack() as patches:
-        for layer in layers_of(client):
-            patches.enter_context(Patched(layer, "create", _create))
-            patches.enter_context(Patched(layer, "create_stream", _create_stream))
-            for store in held_by(layer):
-                if isinstance(store, CacheStore):
-                    patches.enter_context(Patched(store, "set", _cache_unless_cut))
-        yield
-
-
 def describe(agent: str, client: ChatCompletionClient, request: Mapping[str, Any] | None = None) -> ModelRequest:
     known = _known(client)
     return known.describe(agent, {**known.config, **(request or {})})
 
 
-async def _create(original: Callable[..., Any], client: Any, messages: Messages, **options: Any) -> Any:
-    async def as_stream(messages: Messages, **options: Any) -> Chunks:
-        yield await original(messages, **options)
+async def create(original: Callable[..., Any], client: Any, /, *args: Any, **options: Any) -> Any:
+    async def as_stream(*args: Any, **options: Any) -> Chunks:
+        yield await original(*args, **options)
 
-    return [chunk async for chunk in _create_stream(as_stream, client, messages, **options)][-1]
-
-
-def _create_stream(original: Callable[..., Chunks], client: Any, messages: Messages, **options: Any) -> Chunks:
-    frame = TeamFrame.current()
-    if frame is None:
-        return original(messages, **options)
-    if _has_openai_sdk(client) or not clients_of(client):
-        original = partial(_metered, original, client)
-    return original(messages, **options) if _call_in_progress() else _called(frame, original, messages, options)
+    return [chunk async for chunk in create_stream(as_stream, client, *args, **options)][-1]
 
 
-async def _called(frame: TeamFrame, send: Callable[..., Chunks], messages: Messages, options: dict[str, Any]) -> Chunks:
+def create_stream(original: Callable[..., Chunks], client: Any, /, *args: Any, **options: Any) -> Chunks:
+    frame, call = TeamFrame.current(), _call_in_progress()
+    if frame is None or (call and call.client):  # Not in a run, or below the layer that is metered.
+        return original(*args, **options)
+    messages, *more = args or [options.pop("messages")]
+
+    def send(messages: Messages, **options: Any) -> Chunks:
+        return original(messages, *more, **options)
+
+    layer = partial(_metered, send, client) if _has_openai_sdk(client) or not clients_of(client) else send
+    return layer(messages, **options) if call else _called(frame, layer, client, messages, options)
+
+
+def cache_unless_cut(original: Callable[..., None], store: object, /, *args: Any, **kwargs: Any) -> None:
+    """A cache would file the reply under the request as it was before our limit, and serve it to later runs."""
+    if not ((call := _call_in_progress()) and call.cut_by_us):
+        original(*args, **kwargs)
+
+
+async def _called(
+    frame: TeamFrame, send: Callable[..., Chunks], client: Any, messages: Messages, options: dict[str, Any]
+) -> Chunks:
     """What is done once for a call, however many layers its client has."""
-    live, turn, call = frame.live, TeamTurn.in_progress(), ModelCall(frame.live)
-    inside = Frame(live=live, payer=frame.payer, outer=frame, call=call)
-    step = frame.step_of_call(messages)
+    turn, call = frame if isinstance(frame, TeamTurn) else None, ModelCall(frame.live)
+    inside = Frame(live=frame.live, payer=frame.payer, outer=frame, call=call)
+    # An AssistantAgent's own calls come in a fixed order, and its memory may word a request anew.
+    is_in_order = turn and turn.announces_calls and client in clients_of(turn.agent)
+    asked = () if is_in_order else [last.content for last in messages[-1:]]
+    step = frame.step.next_step(ModelStep, key_of("model", *asked))
+    if turn:
+        turn.before_call(messages)
+    if frame.live.halted():
+        raise Halt
+    chunks = _saved(step.reply) if step.reply else send(_with_notices(frame, messages) if turn else messages, **options)
     try:
-        if turn:
-            turn.before_call(messages)
-            messages = messages if step.reply else _with_notices(frame, messages)
-        if live.halted():
-            raise Halt
-        if step.reply:
-            if turn:
-                await turn.after_call(step.reply, step.reply.finish_reason in _CUT_ENDINGS)
-            yield step.reply
-            return
-        async with aclosing(send(messages, **options)) as chunks:
+        async with aclosing(chunks):
             while (chunk := await _next_of(chunks, inside, options)) is not None:
                 if isinstance(chunk, CreateResult):
-                    frame.keep_reply(step, chunk, call.cut_by_us)
+                    step.reply = None if call.cut_by_us else chunk
+                    # A tool is not run again for the sake of a better reply.
+                    if call.cut_by_us and not isinstance(frame.step, ToolStep):
+                        frame.cut_off()
                     if turn:
                         await turn.after_call(chunk, call.cut_short or chunk.finish_reason in _CUT_ENDINGS)
                 yield chunk
-    except Halt:
-        if turn:
-            raise turn.interruption() from None
-        raise
     finally:
         call.abandon()
+
+
+async def _saved(reply: CreateResult) -> Chunks:
+    yield reply
 
 
 async def _next_of(chunks: Chunks, frame: Frame, options: Mapping[str, Any]) -> str | CreateResult | None:
@@ -131,10 +129,10 @@ async def _metered(original: Callable[..., Chunks], client: Any, messages: Messa
     call.client = known = _known(client, options.get("extra_create_args"))
     off_loop = partial(_off_loop, Deadline(frame.live, "run"))
     chunks = original(messages, **options)
-    if not known.is_seen:
-        await off_loop(call.hold, described())
-        chunks = _within(Deadline(frame.live, "call"), chunks)
     try:
+        if not known.is_seen:
+            await off_loop(call.hold, described())
+            chunks = relay(chunks, frame, Deadline(frame.live, "call").check)
         async with aclosing(chunks):
             async for chunk in chunks:
                 if isinstance(chunk, CreateResult) and chunk.cached:
@@ -146,31 +144,12 @@ async def _metered(original: Callable[..., Chunks], client: Any, messages: Messa
         if call.own:
             await off_loop(call.own.broke, error)
         raise
+    finally:
+        call.client = None
 
 
 async def _off_loop(deadline: Deadline, work: Callable[..., object], *arguments: Any) -> None:
     await deadline.wait_for(background.off_loop(partial(work, *arguments)))
-
-
-async def _within(deadline: Deadline, chunks: Chunks) -> Chunks:
-    """One task reads them all, since a client may keep a span or a cancel scope open between chunks."""
-    inbox = asyncio.Queue[str | CreateResult | None]()
-
-    async def read() -> None:
-        try:
-            async with aclosing(chunks):
-                async for chunk in chunks:
-                    inbox.put_nowait(chunk)
-        finally:
-            inbox.put_nowait(None)
-
-    reading = asyncio.ensure_future(deadline.wait_for(read()))
-    try:
-        while (chunk := await inbox.get()) is not None:
-            yield chunk
-        await reading
-    finally:
-        reading.cancel()
 
 
 def _known(client: Any, settings: Mapping[str, Any] | None = None) -> Client:
@@ -210,12 +189,6 @@ def _with_notices(frame: Frame, messages: Messages) -> Messages:
             is_result=lambda message: isinstance(message, FunctionExecutionResultMessage),
         )
     return messages
-
-
-def _cache_unless_cut(original: Callable[..., None], store: object, *args: Any, **kwargs: Any) -> None:
-    """A cache would file the reply under the request as it was before our limit, and serve it to later runs."""
-    if not ((call := _call_in_progress()) and call.cut_by_us):
-        original(*args, **kwargs)
 
 
 def _call_in_progress() -> ModelCall | None:

@@ -14,6 +14,7 @@ from autogen_core.code_executor import CodeExecutor
 from autogen_core.model_context import ChatCompletionContext
 from autogen_core.models import ChatCompletionClient
 from autogen_core.tools import BaseTool, Workbench
+from pydantic import BaseModel
 
 from ..core.errors import WiringError
 from . import internals
@@ -37,11 +38,6 @@ def held_by(owner: object) -> Iterator[object]:
 
 def clients_of(owner: object) -> list[ChatCompletionClient]:
     return [part for part in held_by(owner) if isinstance(part, ChatCompletionClient)]
-
-
-def layers_of(client: ChatCompletionClient) -> list[ChatCompletionClient]:
-    """The client, and those that it passes its calls on to."""
-    return Roster(client, (ChatCompletionClient,)).parts
 
 
 def speakers_of(host: object) -> Iterator[ChatAgent]:
@@ -89,13 +85,25 @@ class Roster:
             try:
                 if isinstance(part, BaseGroupChat):
                     state.team = await internals.save_team(*await internals.handlers(part))
-                elif not type(part).save_state.__module__.startswith(("autogen_agentchat.", "autogen_core.")):
+                elif not _is_autogens(type(part).save_state):
                     state.own = copy.deepcopy(dict(await part.save_state()))
                 elif isinstance(part, ChatCompletionContext):
                     state.context = list(internals.context_messages(part))
             except Exception as error:
                 step.obstacle = f"saving the state of {state.label} raised {type(error).__name__}"
         return states
+
+    def unsaved(self) -> dict[str, list[object]]:
+        """For each agent of another class that has no `save_state`, enough to tell whether it has changed."""
+        return {
+            _label(agent): [
+                each if isinstance(each, str | int | float) else id(each)
+                for each in held_by(agent)
+                if isinstance(each, str | int | float | BaseModel | dict)
+            ]
+            for agent in self.parts
+            if ChatAgent in _kinds(agent) and not _is_autogens(type(agent)) and _is_autogens(type(agent).save_state)
+        }
 
     def check_fits(self, states: Sequence[PartState]) -> None:
         labels = (state.label for state in states)
@@ -120,6 +128,10 @@ class Roster:
 def _kinds(part: object) -> set[type]:
     """For every turn, and many times faster than `isinstance` is with abstract classes and protocols."""
     return set(type(part).__mro__)
+
+
+def _is_autogens(definition: Any) -> bool:
+    return bool(definition.__module__.startswith(("autogen_agentchat.", "autogen_core.")))
 
 
 def _label(part: Any) -> str:

@@ -89,7 +89,8 @@ def messages_of(task: object) -> list[BaseChatMessage]:
 class ManagedTeam:
     """One `run_stream` of a team, the guarded one or one inside it. If `step` is a saved one, it goes on from there."""
 
-    def __init__(self, roster: Roster, outer: TeamFrame, step: TeamStep) -> None:
+    def __init__(self, roster: Roster, outer: TeamFrame, step: TeamStep, take_turn: Callable[..., Stream]) -> None:
+        self._take_turn = take_turn
         self._team: Any = roster.host
         self._roster, self._step, self._live = roster, step, outer.live
         self._frame = TeamFrame(
@@ -97,7 +98,7 @@ class ManagedTeam:
             payer=internals.manager_name(self._team),
             outer=outer,
             running=outer.running,
-            feed=outer.feed if outer.running.host is self._team else outer.feed_inside(),
+            feed=outer.feed_inside(),
             step=step,
         )
         self._managers_frame = replace(self._frame, manages=self._team, step=step.selection)
@@ -110,7 +111,7 @@ class ManagedTeam:
         step = self._step
         self._manager, self._containers = await internals.handlers(self._team)
         options = await (self._begin(options) if step.state is None else self._go_on(options))
-        earlier = list(step.said)
+        earlier, unsaved = list(step.said), self._roster.unsaved()
         with self._hooks():
             try:
                 for item in earlier:
@@ -118,10 +119,10 @@ class ManagedTeam:
                 async with aclosing(original(**options)) as stream:
                     async for item in stream:
                         if isinstance(item, TaskResult):
-                            item.messages = step.result = [*earlier, *item.messages]
+                            item.messages = [*earlier, *item.messages]
                         yield item
             finally:
-                await self._end()
+                await self._end(unsaved)
 
     async def _begin(self, options: dict[str, Any]) -> dict[str, Any]:
         step, team = self._step, self._team
@@ -149,16 +150,17 @@ class ManagedTeam:
                         break
         return options | {"task": list(step.task) or None, "output_task_messages": step.shows_task}
 
-    async def _end(self) -> None:
+    async def _end(self, unsaved: dict[str, list[object]]) -> None:
         live, step, team = self._live, self._step, self._team
         is_guarded = team is self._frame.running.host
-        if not is_guarded and live.halted():
-            self._frame.cut_off()
         if not live.guard.state.only_watches:
             await internals.forget_run(team, self._manager)
         if is_guarded:
             self._withdraw_refused_code()
         step.parts = await self._roster.save(step)
+        for agent, now in self._roster.unsaved().items():
+            if now != unsaved.get(agent):
+                step.obstacle = f"{agent} keeps state of its own; give it save_state and load_state"
         for turn in step.steps if is_guarded and isinstance(team, Swarm) else ():
             last = turn.said[-1] if isinstance(turn, TurnStep) and turn.is_whole else None
             if isinstance(last, HandoffMessage) and last.target not in self._containers:
@@ -173,6 +175,9 @@ class ManagedTeam:
             hooks.enter_context(Patched(manager, name, self._take_step))
         for container in self._containers.values():
             hooks.enter_context(Patched(container, "on_message", partial(self._on_message, self._frame)))
+        for agent in internals.participants(self._team):
+            if "on_messages_stream" in vars(agent):  # The program or a tracer has put its own in front of the class's.
+                hooks.enter_context(Patched(agent, "on_messages_stream", self._take_turn))
         return hooks
 
     async def _on_message(self, frame: TeamFrame, original: Handle, handler: Any, *args: Any, **kwargs: Any) -> Any:

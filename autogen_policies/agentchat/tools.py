@@ -42,24 +42,25 @@ class ToolRun(TeamFrame):
     def earlier_result(self) -> CodeResult | None:
         """What came of it in the run that this one resumes. Work that was interrupted is not done again."""
         step = self.step
-        if step.output is None and step.has_begun and not step.is_cut:
-            step.output, step.exit_code = self.live.why_no_result(has_begun=True), int(self.calls[0].is_code)
-        return None if step.output is None else CodeResult(step.exit_code, step.output)
+        if step.has_begun and not step.is_whole:
+            self.keep(self.live.why_no_result(has_begun=True), int(self.calls[0].is_code))
+        return CodeResult(step.exit_code, step.output) if step.is_whole else None
 
     async def refusals(self) -> list[str | None]:
         """For each call, the text that is its result if it may not run."""
-        approvals, refusals = self.feed.approvals, [None] * len(self.calls)
+        approvals = self.feed.approvals
+        refusals: list[str | None] = [None] * len(self.calls)
         if self.step.has_begun:  # It was approved, and then stopped inside a chat of its own.
             await approvals.a_halt_if_paused()
         elif approvals:
             if len(self.calls) > 1:
                 await approvals.a_ask_about(self.calls)
-            refusals = [await approvals.a_take(call) for call in self.calls]  # type: ignore[misc]
+            refusals = [await approvals.a_take(call) for call in self.calls]
         if self.live.halted():
             self.cut_off()
             return [self.live.why_no_result(has_begun=False)] * len(self.calls)
         self.step.is_cut = False
-        return list(refusals)
+        return refusals
 
     @contextmanager
     def under_way(self) -> Iterator[None]:
@@ -75,7 +76,7 @@ class ToolRun(TeamFrame):
     def keep(self, output: str, exit_code: int) -> None:
         if not self.step.is_cut:
             self.step.output, self.step.exit_code = output, exit_code
-            self.step.forget_steps()
+            self.step.finish()
             self._spend_answers()
 
     def _spend_answers(self) -> None:
@@ -104,17 +105,19 @@ async def execute_tool_call(original: Run, /, tool_call: FunctionCall, *args: An
     def result_of(text: str, is_error: bool) -> FunctionExecutionResult:
         return FunctionExecutionResult(content=text, name=tool_call.name, call_id=tool_call.id, is_error=is_error)
 
-    run = ToolRun(frame, [Call(tool_call.name, tool_call.arguments, tool_call.id, speaker=kwargs.get("agent_name"))])
+    speaker, queue = kwargs.get("agent_name", frame.payer), kwargs.get("stream")
+    run = ToolRun(frame, [Call(tool_call.name, tool_call.arguments, tool_call.id, speaker=speaker)])
     if earlier := run.earlier_result():
-        for event in run.step.said:
+        for event in run.step.said if queue else ():
             await kwargs["stream"].put(event)
         return tool_call, result_of(earlier.output, bool(earlier.exit_code))
     try:
         if refusal := (await run.refusals())[0]:
             result = result_of(refusal, not refusal.startswith(NOT_RUN))
         else:
+            kwargs |= {"stream": _Tee(queue, run.step)} if queue else {}
             with run.under_way():
-                _, result = await original(tool_call, *args, **kwargs | {"stream": _Tee(kwargs["stream"], run.step)})
+                _, result = await original(tool_call, *args, **kwargs)
     except Halt:  # AgentChat would wait for ever for this call.
         result = result_of(frame.live.why_no_result(run.step.has_begun), is_error=False)
         if not run.step.has_begun:
@@ -123,7 +126,7 @@ async def execute_tool_call(original: Run, /, tool_call: FunctionCall, *args: An
     return tool_call, result
 
 
-async def execute_code(original: Run, owner: object, code_blocks: list[CodeBlock], *args: Any, **kwargs: Any) -> Any:
+async def execute_code(original: Run, owner: object, /, code_blocks: list[CodeBlock], *args: Any, **kwargs: Any) -> Any:
     """Around a CodeExecutorAgent's running of code, and around every executor's, however it was reached."""
     frame = TeamFrame.here()
     if frame is None or not code_blocks or (isinstance(frame, ToolRun) and frame.calls[0].is_code):
@@ -147,7 +150,7 @@ async def execute_code(original: Run, owner: object, code_blocks: list[CodeBlock
     return result
 
 
-async def run_tool(original: Run, tool: BaseTool[Any, Any], *args: Any, **kwargs: Any) -> Any:
+async def run_tool(original: Run, tool: BaseTool[Any, Any], /, *args: Any, **kwargs: Any) -> Any:
     """Around a tool's own `run`, which an agent of the user's class, or another tool, may call directly."""
     if (run := _direct_run(tool, *args, *kwargs.values())) is None:
         return await original(*args, **kwargs)
@@ -157,7 +160,9 @@ async def run_tool(original: Run, tool: BaseTool[Any, Any], *args: Any, **kwargs
         return await original(*args, **kwargs)
 
 
-async def stream_tool(original: Callable[..., Stream], tool: BaseTool[Any, Any], *args: Any, **kwargs: Any) -> Stream:
+async def stream_tool(
+    original: Callable[..., Stream], tool: BaseTool[Any, Any], /, *args: Any, **kwargs: Any
+) -> Stream:
     run = _direct_run(tool, *args, *kwargs.values())
     if run and (refusal := await _direct_refusal(run)):
         raise PermissionError(refusal)  # A stream may end only in the tool's own type. A workbench shows the text.

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import json
-from collections.abc import AsyncGenerator, Iterator, Sequence
+from collections.abc import AsyncGenerator, Callable, Iterator, Sequence
 from contextlib import aclosing, nullcontext, suppress
 from typing import Any
 
@@ -33,10 +33,10 @@ from autogen_core.tools import BaseTool
 from ..core.errors import WiringError
 from ..core.message import CODE, Call
 from ..runtime.background import Deadline, waits_for_tools
-from ..runtime.frame import Entered
+from ..runtime.frame import Entered, Frame
 from ..runtime.scope import POLL_SECONDS, Halt
 from .frame import Said, TeamFrame, TurnRecorder
-from .journal import ModelStep, ToolStep, TurnStep, key_of
+from .journal import ToolStep, TurnStep, key_of
 from .roster import OWN_PARTS, Roster, only_runs_code
 
 Stream = AsyncGenerator[Any, None]
@@ -64,20 +64,10 @@ class TeamTurn(TeamFrame):
         """Set while tools or code are running."""
         self._own = Roster(agent, OWN_PARTS)
         self._recorder = TurnRecorder(self.feed, agent.name, step, self._own.handoffs())
-        self._recorder_of_tools = TurnRecorder(self.feed_inside(), agent.name, TurnStep())
         self._said: list[Said] = []
         self._summary: ToolCallSummaryMessage | None = None
         self._calls_before = self.live.meter.total().calls
-        self._was_cut = self._has_called_a_client = self._replies_with_output = self._is_over = False
-
-    @staticmethod
-    def in_progress() -> TeamTurn | None:
-        """The turn that the caller works in, or runs a tool for."""
-        frame = TeamFrame.current()
-        for each in frame.outwards(TeamFrame) if frame else ():
-            if not isinstance(each.step, ToolStep):
-                return each if isinstance(each, TeamTurn) else None
-        return None
+        self._was_cut = self._replies_with_output = False
 
     async def take(self, stream: Stream) -> Stream:
         """The items of the agent's `stream`, of which the last is its `Response`."""
@@ -95,7 +85,7 @@ class TeamTurn(TeamFrame):
                 raise Halt
             has_begun = True
             with live.stopwatch.paused() if isinstance(self.agent, UserProxyAgent) else nullcontext():
-                async with aclosing(self._relay(stream)) as items:
+                async with aclosing(relay(self._from_its_start(stream), self, self._check)) as items:
                     async for item in items:
                         self._hear(item)
                         if isinstance(item, Response):
@@ -118,23 +108,13 @@ class TeamTurn(TeamFrame):
             self._finish(response)
             yield response
 
-    def step_of_call(self, messages: Sequence[LLMMessage]) -> ModelStep:
-        # An AssistantAgent's calls come in a fixed order, and its memory may word a request anew.
-        return super().step_of_call(() if self.announces_calls else messages)
-
     def before_call(self, messages: Sequence[LLMMessage]) -> None:
-        self._has_called_a_client = True
-        if self._is_running_tools:
-            self._recorder_of_tools.overhear_request(messages)
-        elif not self.announces_calls:
+        if not self.announces_calls:
             self._recorder.overhear_request(messages)
             if not self._recorder.waiting:
                 self._end_tools()
 
     async def after_call(self, result: CreateResult, cut_short: bool) -> None:
-        if self._is_running_tools:
-            self._recorder_of_tools.overhear_reply(result, cut_short)
-            return
         self._was_cut = cut_short
         if not self.announces_calls and not isinstance(result.content, str):
             self._end_tools()
@@ -164,60 +144,18 @@ class TeamTurn(TeamFrame):
         self._recorder.permit_calls()
         self.tools = Deadline(self.live, "tool")
 
-    def interruption(self) -> BaseException:
-        """What to raise from work within this turn that may not go on."""
-        # AgentChat waits for ever for a tool that raises anything but an Exception.
-        if self._is_running_tools:
-            return RuntimeError(self.live.why_no_result(has_begun=True))
-        self._is_over = True  # In case the work is a tool that we do not know of.
-        return Halt()
-
-    @property
-    def _is_running_tools(self) -> bool:
-        return self.tools is not None and self.announces_calls
-
-    async def _relay(self, stream: Stream) -> Stream:
-        """The items of `stream`, which is paused while each is dealt with, and abandoned when the run says so.
-
-        One task runs the whole stream, because tracing spans and cancel scopes stay open across its yields.
-        """
-        loop, wanted = asyncio.get_running_loop(), asyncio.Event()
-        slot: asyncio.Future[Any] = loop.create_future()
-
-        async def pump() -> None:
-            if self.step.before is None:
-                self.step.before = await self._own.save(self.step)
-            else:
-                await self._own.load(self.step.before)
-            with Entered(self):
-                async with aclosing(stream):
-                    async for item in stream:
-                        wanted.clear()
-                        slot.set_result(item)
-                        await wanted.wait()
-
-        task = asyncio.create_task(pump())
-        try:
-            while True:
-                await asyncio.wait([task, slot], timeout=POLL_SECONDS, return_when=asyncio.FIRST_COMPLETED)
-                if slot.done():
-                    yield slot.result()
-                    slot = loop.create_future()
-                elif task.done():
-                    task.result()
-                    return
-                self._check()
-                wanted.set()
-        finally:
-            task.cancel()
-            task.add_done_callback(lambda _: task.cancelled() or task.exception())  # Lest asyncio log it as unseen.
-            if not task.done():
-                await asyncio.wait([task], timeout=POLL_SECONDS)
+    async def _from_its_start(self, stream: Stream) -> Stream:
+        """A turn that is taken again begins with the agent as it was the first time."""
+        if self.step.before is None:
+            self.step.before = await self._own.save(self.step)
+        else:
+            await self._own.load(self.step.before)
+        async with aclosing(stream):
+            async for item in stream:
+                yield item
 
     def _check(self) -> None:
         live = self.live
-        if self._is_over:
-            raise Halt
         if self.tools and waits_for_tools(live) and not live.was_cancelled:
             return
         try:
@@ -241,11 +179,11 @@ class TeamTurn(TeamFrame):
 
     def _note(self, said: Said) -> None:
         live, usage = self.live, said.models_usage
-        is_unseen = not self._has_called_a_client and live.meter.total().calls == self._calls_before
+        is_unseen = not self.step.steps and live.meter.total().calls == self._calls_before
         if usage and usage.completion_tokens and is_unseen and live.limits.is_metered:
             with live.keeping_errors():
                 raise WiringError(
-                    f"{self.agent.name} called a model that the budget cannot see; wrap its client in guard.client(...)"
+                    f"{self.agent.name} called a model that the budget cannot see; call it by a ChatCompletionClient"
                 )
         self._recorder.note(said, self._was_cut)
 
@@ -254,7 +192,7 @@ class TeamTurn(TeamFrame):
         if not self.feed.approvals:
             return
         saved = (step for step in self.step.saved if isinstance(step, ToolStep))
-        begun = {step.key for step in saved if step.has_begun or step.output is not None}
+        begun = {step.key for step in saved if step.has_begun or step.is_whole}
         calls = [Call(call.name, call.arguments, call.id, speaker=self.agent.name) for call in batch]
         if calls := [call for call in calls if key_of(call.name, call.id, call.arguments) not in begun]:
             await self.feed.approvals.a_ask_about([*calls, *self._code_in(calls)])
@@ -316,8 +254,6 @@ class TeamTurn(TeamFrame):
             reply: BaseChatMessage = self._summary
         elif self.tools or not self.live.halted():  # Code that was interrupted, or refused by a nudge.
             self._recorder.note(reply := TextMessage(content=answer, source=name))
-        elif around := TeamTurn.in_progress():
-            raise around.interruption()
         else:
             raise NoReply if has_begun else Halt
         yield Response(chat_message=reply, inner_messages=self._said)
@@ -326,8 +262,8 @@ class TeamTurn(TeamFrame):
         step = self.step
         step.said, step.inner_messages = [*self._said, response.chat_message], list(response.inner_messages or ())
         if not step.is_cut:
-            step.is_whole, step.before, step.obstacle = True, None, ""
-            step.forget_steps()
+            step.before = None
+            step.finish()
             if isinstance(self.outer, TeamFrame):
                 self.outer.step.steps.sort(key=lambda each: each is step)
 
@@ -338,6 +274,41 @@ class TeamTurn(TeamFrame):
         *events, reply = self.step.said
         yield from events
         yield Response(chat_message=reply, inner_messages=self.step.inner_messages)
+
+
+async def relay(stream: Stream, frame: Frame, check: Callable[[], None]) -> Stream:
+    """The items of `stream`, which is paused while each is dealt with. `check` raises to abandon it.
+
+    One task runs the whole stream, because tracing spans and cancel scopes stay open across its yields.
+    """
+    loop, wanted = asyncio.get_running_loop(), asyncio.Event()
+    slot: asyncio.Future[Any] = loop.create_future()
+
+    async def pump() -> None:
+        with Entered(frame):
+            async with aclosing(stream):
+                async for item in stream:
+                    wanted.clear()
+                    slot.set_result(item)
+                    await wanted.wait()
+
+    task = asyncio.create_task(pump())
+    try:
+        while True:
+            await asyncio.wait([task, slot], timeout=POLL_SECONDS, return_when=asyncio.FIRST_COMPLETED)
+            if slot.done():
+                yield slot.result()
+                slot = loop.create_future()
+            elif task.done():
+                task.result()
+                return
+            check()
+            wanted.set()
+    finally:
+        task.cancel()
+        task.add_done_callback(lambda _: task.cancelled() or task.exception())  # Lest asyncio log it as unseen.
+        if not task.done():
+            await asyncio.wait([task], timeout=POLL_SECONDS)
 
 
 def _answered(calls: Sequence[FunctionCall], answer: str) -> list[FunctionExecutionResult]:

@@ -246,6 +246,23 @@ def test_a_nudge_keeps_its_place_in_later_requests(stage):
         requests.clear()
         resume(stage, begin(stage, policy | Budget(calls=calls), team()), policy, team())
         assert asked(requests) == whole
+    requests.clear(), stage.ran.clear()
+    stopped = TeamGuard(policy).attach(first := team())
+    stage.on_work = lambda: len(requests) == 3 and stopped.stop()
+    stage.crew.run(first, TASK)
+    resume(stage, stopped, policy, team())
+    assert (asked(requests), len(stage.ran)) == (whole, 2)
+
+
+def test_a_participant_with_a_guard_of_its_own_does_not_go_on_past_its_end(stage):
+    def team():
+        desk = RoundRobinGroupChat([stage.agent("opener", "Opened.")], name="desk")
+        TeamGuard(MaxTurns(2)).attach(desk)
+        return RoundRobinGroupChat([desk, stage.agent("ann", "Hm."), stage.agent("closer", DONE)])
+
+    stopped = begin(stage, Budget(calls=2), team())
+    resume(stage, stopped, Keyword(), team())
+    assert [request.agent for request in stage.crew.model.requests] == ["opener", "opener", "ann", "closer"]
 
 
 def test_a_failed_call_is_made_again(stage, failing):
@@ -302,6 +319,9 @@ def test_what_cannot_be_resumed_exactly_is_refused_by_name(stage, crew):
         async def save_state(self):
             raise NotImplementedError
 
+    class Forgetful(Counter):
+        save_state = BaseChatAgent.save_state
+
     def search(query: str) -> str:
         return "3 papers"
 
@@ -311,6 +331,7 @@ def test_what_cannot_be_resumed_exactly_is_refused_by_name(stage, crew):
     for policy, team, words in [
         (Budget(calls=1), RoundRobinGroupChat([own]), "own was stopped in a turn in which its own code ran a tool"),
         (MaxTurns(1), RoundRobinGroupChat([Unsaved("odd", "")]), "Unsaved odd raised NotImplementedError"),
+        (MaxTurns(1), RoundRobinGroupChat([Forgetful("odd", "")]), "Forgetful odd keeps state of its own"),
         (Handoff("user"), Swarm([handing]), "the swarm waits for user"),
         (Budget(calls=3), magentic, "MagenticOneGroupChat cannot go on"),
         (Keyword(), stage.agent("bob", "Hm."), "a lone agent cannot be resumed"),

@@ -8,7 +8,7 @@ from autogen_agentchat.base import Response
 from autogen_agentchat.conditions import MaxMessageTermination
 from autogen_agentchat.messages import TextMessage
 from autogen_agentchat.teams import RoundRobinGroupChat, Swarm
-from autogen_core.models import UserMessage
+from autogen_core.models import RequestUsage, UserMessage
 from autogen_ext.models.replay import ReplayChatCompletionClient
 from click.testing import CliRunner
 
@@ -47,20 +47,32 @@ def test_a_condition_without_attach(crew, task):
     assert guard.condition.terminated is False
 
 
-def test_an_in_process_model_that_cannot_be_found_raises_when_its_usage_shows(crew):
-    guard, hidden = TeamGuard(Budget(usd=1)), ReplayChatCompletionClient(["Hm."] * 2)
+@pytest.mark.parametrize("has_a_client", [True, False])
+def test_an_in_process_model_in_a_closure_is_metered_or_raises_when_its_usage_shows(crew, has_a_client):
+    class Local(ReplayChatCompletionClient):
+        async def create(self, messages, **options):
+            return await super().create(messages, **options)
+
+    guard, hidden = TeamGuard(Budget(calls=2)), Local(["Hm."] * 3)
+    hidden.set_cached_bool_value(False)
 
     class Own(BaseChatAgent):
         produced_message_types = (TextMessage,)
 
         async def on_messages(self, messages, cancellation_token):
-            result = await hidden.create([UserMessage(content="Hi.", source="user")])
-            return Response(chat_message=TextMessage(content="Hm.", source="own", models_usage=result.usage))
+            if has_a_client:
+                await hidden.create([UserMessage(content="Hi.", source="user")])
+            return Response(chat_message=TextMessage(content="Hm.", source="own", models_usage=RequestUsage(5, 5)))
 
         async def on_reset(self, cancellation_token):
             pass
 
-    assert refused(crew, crew.team(guard, [Own("own", ""), crew.agent(guard, "ann", "Hm.")]), "own called a model")
+    team = crew.team(guard, [Own("own", "")])
+    if has_a_client:
+        crew.run(team)
+        assert (*ending(guard.outcome), guard.outcome.usage.calls) == ("fuse", "budget", 2, 2)
+    else:
+        assert refused(crew, team, "own called a model")
 
 
 def test_a_budgets_client_outside_any_run(crew):
