@@ -3,6 +3,7 @@
 import base64
 
 import anthropic
+import httpx
 import openai
 import pytest
 
@@ -157,3 +158,65 @@ def test_a_fee_with_no_bound_is_refused_only_under_a_hard_cap_in_usd(mock, call,
     with job(MaxTurns(1) | Budget(usd=5, hard=False) | Budget(tokens=900_000)):
         call()
     assert len(mock.billed) == 1
+
+
+def post(url, **body):
+    return lambda: httpx.post(url, json=body).raise_for_status()
+
+
+GOOGLE = "https://generativelanguage.googleapis.com/v1beta/models"
+VERTEX = "https://us-east5-aiplatform.googleapis.com/v1/projects/p/locations/us-east5/publishers/anthropic/models"
+GROUNDED = {"finishReason": "STOP", "groundingMetadata": {"webSearchQueries": ["a", "b"]}}
+BY_HAND = {
+    "cohere's embeddings": (
+        post("https://api.cohere.com/v2/embed", model="embed-v4.0", texts=["word " * 999]),
+        {"meta": {"billed_units": {"input_tokens": 1000}}},
+        0.00012,
+    ),
+    "ollama's embeddings": (
+        post("http://localhost:11434/api/embed", model="nomic-embed-text", input="word " * 999),
+        {"prompt_eval_count": 1000},
+        0,
+    ),
+    "bedrock's embeddings": (
+        post(
+            "https://bedrock-runtime.us-east-1.amazonaws.com/model/amazon.titan-embed-text-v1/invoke",
+            inputText="word " * 999,
+        ),
+        {"inputTextTokenCount": 1000},
+        0.0001,
+    ),
+    "gemini's embeddings": (
+        post(f"{GOOGLE}/gemini-embedding-001:embedContent", content={"parts": [{"text": "word " * 999}]}),
+        {"usageMetadata": {"promptTokenCount": 1000}},
+        0.00015,
+    ),
+    "gemini's search": (
+        post(f"{GOOGLE}/gemini-2.5-flash:generateContent", contents=[], tools=[{"googleSearch": {}}]),
+        {
+            "modelVersion": "gemini-2.5-flash",
+            "candidates": [GROUNDED],
+            "usageMetadata": {"promptTokenCount": 10, "totalTokenCount": 10},
+        },
+        0.035003,
+    ),
+    "claude in a region of vertex": (
+        post(f"{VERTEX}/claude-opus-4-6:rawPredict", messages=ASK, max_tokens=1000),
+        {"stop_reason": "end_turn", "usage": {"input_tokens": 10, "output_tokens": 1000}},
+        0.02505 * 1.1,
+    ),
+    "grok in a region": (
+        post("https://us.api.x.ai/v1/chat/completions", model="grok-4-0709", messages=ASK, max_tokens=1000),
+        completion(),
+        0.01503 * 1.1,
+    ),
+}
+
+
+@pytest.mark.parametrize("case", BY_HAND)
+def test_other_apis_are_read_and_priced(mock, case):
+    call, answer, usd = BY_HAND[case]
+    mock.services = {"": lambda raw: (answer, 0, usd)}
+    with job(Budget(usd=9)) as block:
+        call()
+    assert (block.usage.calls, block.usage.usd, block.usage.estimated) == (1, pytest.approx(usd), False)
