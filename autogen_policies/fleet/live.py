@@ -15,7 +15,7 @@ import threading
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
-from datetime import datetime, timezone
+from datetime import UTC, datetime
 from functools import lru_cache
 from typing import Annotated, Any, NamedTuple
 
@@ -265,7 +265,7 @@ def _run_in(record: bytes, stem: str, lives: bool) -> LiveRun | None:
     if lives:
         line["seconds"] = max(progress.seconds, time.time() - heading.began)
     line["usage"] = progress.usage.to_dict() | ({} if lives else {"estimated": True})  # A call may have been lost.
-    line["time"] = timestamp(datetime.fromtimestamp(line.pop("began") + line["seconds"], timezone.utc))
+    line["time"] = timestamp(datetime.fromtimestamp(line.pop("began") + line["seconds"], UTC))
     line["status"], code = ("running", "running") if lives else ("error", "killed")
     index = max(progress.message_count - 1, 0)
     line["reason"] = {"code": code, "index": index, "speaker": line.pop("speaker"), "details": {}}

@@ -6,7 +6,7 @@ import json
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from datetime import datetime, timezone
+from datetime import UTC, datetime
 from decimal import Decimal
 from typing import Annotated, Any, Literal, NoReturn, TypeVar
 
@@ -29,7 +29,7 @@ Figure = Annotated[float, msgspec.Meta(ge=0, lt=LARGEST_FIGURE)]
 _Count = Annotated[int, msgspec.Meta(ge=0)]
 _Shape = TypeVar("_Shape")
 
-_LATEST_TIME = datetime(9999, 1, 1, tzinfo=timezone.utc).timestamp()
+_LATEST_TIME = datetime(9999, 1, 1, tzinfo=UTC).timestamp()
 # The two ways in which msgspec's errors end: "missing required field `turns`" and "at `$.watched[0].code`".
 _FIELD_AT_FAULT = re.compile(r"(\w+)(?:\[[\d.]+\])*`$")
 
@@ -149,7 +149,7 @@ def converted(record: dict[str, Any], shape: type[_Shape], *, strict: bool = Tru
 def parse_time(text: str) -> float:
     """An ISO 8601 date or time as seconds since 1970. With no offset, it is in UTC."""
     moment = datetime.fromisoformat(text.replace("Z", "+00:00"))
-    seconds = (moment if moment.tzinfo else moment.replace(tzinfo=timezone.utc)).timestamp()
+    seconds = (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp()
     if not 0 <= seconds < _LATEST_TIME:
         raise ValueError(f"{text} is out of range")
     return seconds
@@ -157,7 +157,7 @@ def parse_time(text: str) -> float:
 
 def time_text(seconds: float) -> str:
     """The reverse of `parse_time`, as the log spells it."""
-    return timestamp(datetime.fromtimestamp(seconds, timezone.utc))
+    return timestamp(datetime.fromtimestamp(seconds, UTC))
 
 
 def _record_of(line: str) -> dict[str, Any]:

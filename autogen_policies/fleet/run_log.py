@@ -9,7 +9,7 @@ import os
 import sys
 import warnings
 from collections.abc import Mapping, Sequence
-from datetime import datetime, timezone
+from datetime import UTC, datetime
 from itertools import islice
 from typing import Any
 
@@ -52,7 +52,7 @@ class RunLog:
         record = {
             "format": FORMAT,
             "version": VERSION,
-            "time": timestamp(datetime.now(timezone.utc)),
+            "time": timestamp(datetime.now(UTC)),
             **outcome.to_dict(),
             **({"nested_in": nested_in} if nested_in else {}),
             "reason": logged_reason(outcome.reason, self.with_messages),
@@ -88,7 +88,7 @@ def logged_reason(reason: Reason, quotes: bool) -> dict[str, Any]:
 
 
 def timestamp(moment: datetime) -> str:
-    return moment.astimezone(timezone.utc).isoformat(timespec="milliseconds").replace("+00:00", "Z")
+    return moment.astimezone(UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
 
 
 def as_line(record: dict[str, Any]) -> bytes:

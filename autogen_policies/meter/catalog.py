@@ -5,7 +5,7 @@ from __future__ import annotations
 import importlib
 import re
 from dataclasses import dataclass, replace
-from datetime import datetime, timezone
+from datetime import UTC, datetime
 from decimal import Decimal
 from functools import cache, lru_cache, partial
 from typing import Any
@@ -94,7 +94,7 @@ class Listing:
 
     def rates(self, prompt_tokens: int, tier: str | None = None) -> Rates:
         # Some prices change with the date or the time of day.
-        now = datetime.now(timezone.utc)
+        now = datetime.now(UTC)
         standard = self._model.get_prices(now)
         if (flat := self._flat.get(tier)) and flat[0] is standard:
             return flat[1]

@@ -6,12 +6,11 @@ import json
 import os
 import re
 import shutil
+import tomllib
 import uuid
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
-
-import tomllib
 
 from ..core.policy import Policy, as_policy
 from ..core.text import shorten

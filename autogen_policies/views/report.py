@@ -6,7 +6,7 @@ import math
 import os
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
-from datetime import datetime, timezone
+from datetime import UTC, datetime
 
 from ..core.text import counted, shorten
 from ..fleet.comparison import PERIOD_SECONDS
@@ -164,7 +164,7 @@ def _chart(trend: Data, y: tuple[str, float], subject: str, bars: Iterable[tuple
     ]
     dates = []
     for place in range(0, round(width), math.ceil(width / _MOST_DATES)):
-        start = datetime.fromtimestamp(parse_time(starts[0]) + place * PERIOD_SECONDS[every], timezone.utc)
+        start = datetime.fromtimestamp(parse_time(starts[0]) + place * PERIOD_SECONDS[every], UTC)
         dates.append((f"{start:%H:%M}\n" * (every == "hour") + f"{start:%b} {start.day}", (place + 0.5) / width))
     drawn.append(axis(dates))
     return div("plot", levels(*y), drawn, role="img", aria_label=f"{subject} by {every}; the table has the figures")

@@ -1,7 +1,7 @@
 import enum
 import pprint
 import tracemalloc
-from datetime import datetime, timezone
+from datetime import UTC, datetime
 
 import pytest
 from hypothesis import given, settings
@@ -25,7 +25,7 @@ def test_what_python_prints_comes_back(value):
 
 def test_what_is_no_literal_becomes_none():
     kind = enum.Enum("Kind", {"TEXT": "text/plain"}).TEXT
-    assert parse_repr(repr([kind, object(), b"it's", datetime.now(timezone.utc).date(), len, 1])) == [None] * 5 + [1]
+    assert parse_repr(repr([kind, object(), b"it's", datetime.now(UTC).date(), len, 1])) == [None] * 5 + [1]
 
 
 @pytest.mark.parametrize("text", ["['a'", "['a'}", "['a']]", "['a", "['\\N{nothing}']", "[1e]", "['a' $]"])

@@ -107,7 +107,7 @@ def _imported(host: "ModuleType") -> None:
 def _cannot_guard(host: str, error: Exception) -> None:
     cause = str(error)
     if isinstance(error, (ImportError, SyntaxError)):
-        cause += "; install the launcher's release of autogen_policies there (it needs Python 3.10 or later)"
+        cause += "; install the launcher's release of autogen_policies there (it needs Python 3.11 or later)"
     if host in TRANSPORTS:  # Many programs that call no model use it, so it is not refused.
         problem = f"{sys.executable} can send requests, and cannot be metered: {cause}"
         if not report("escape", problem):
