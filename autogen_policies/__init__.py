@@ -14,8 +14,8 @@ if TYPE_CHECKING:
     from .classic.resume import restore
     from .core.context import RunContext
     from .core.errors import WiringError
-    from .core.event import Event
     from .core.message import Call, Message, Result
+    from .core.outcome import Event
     from .core.policy import Check, Policy
     from .core.stop import Reason, Stop
     from .core.usage import Usage
@@ -83,8 +83,8 @@ _HOMES = {
     "classic.resume": "restore",
     "core.context": "RunContext",
     "core.errors": "WiringError",
-    "core.event": "Event",
     "core.message": "Call Message Result",
+    "core.outcome": "Event",
     "core.policy": "Check Policy",
     "core.stop": "Reason Stop",
     "core.usage": "Usage",

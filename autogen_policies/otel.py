@@ -9,8 +9,7 @@ import time
 from dataclasses import dataclass
 from typing import Any
 
-from .core.event import Event, SettledCall
-from .core.outcome import Outcome
+from .core.outcome import Event, Outcome, SettledCall
 from .core.stop import Reason
 from .runtime.frame import Frame
 

@@ -21,7 +21,7 @@ from pathlib import Path
 
 from autogen_policies import ErrorLoop, Loop, Stall, ToolLoop, replay
 from autogen_policies.core.reader import Reader
-from autogen_policies.policies.loops.fuses import THRESHOLDS, detector
+from autogen_policies.policies.loops import THRESHOLDS, detector
 from autogen_policies.wording.progress import Progress
 
 DEFAULT_CORPUS = Path(__file__).resolve().parents[2] / "shared" / "corpus"

@@ -13,9 +13,8 @@ from autogen_core.models import ChatCompletionClient, CreateResult, LLMMessage, 
 from autogen_core.tools import BaseTool
 
 from ..core.errors import WiringError
-from ..core.event import Listener
 from ..core.judge import Judge
-from ..core.outcome import Outcome
+from ..core.outcome import Listener, Outcome
 from ..core.policy import Policy
 from ..core.usage import LiveMeter
 from ..meter.prices import Prices

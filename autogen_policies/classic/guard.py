@@ -7,8 +7,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from ..core.errors import WiringError
-from ..core.event import Listener
-from ..core.outcome import Outcome
+from ..core.outcome import Listener, Outcome
 from ..core.policy import Policy, as_name
 from ..meter.prices import Prices
 from ..runtime.base import BaseGuard

@@ -16,12 +16,12 @@ from typing import Any
 
 from .context import Answer, Reading, Requirements, RunContext
 from .errors import log
+from .limits import Stopwatch
 from .message import Message, Transcript
 from .outcome import Outcome, Status
 from .policy import Policy, as_stop
 from .reader import Reader
 from .stop import Reason, Signal, Stop
-from .stopwatch import Stopwatch
 from .tree import Firing, Leaf, Tree
 from .usage import Meter
 

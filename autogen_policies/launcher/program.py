@@ -19,8 +19,8 @@ from typing import Any, cast
 
 from ..core.context import RunContext
 from ..core.errors import WiringError
-from ..core.event import Event, Listener
 from ..core.message import Message
+from ..core.outcome import Event, Listener
 from ..core.policy import AllOf, AnyOf, Authored, Check, Nudged, Policy, Watched, store
 from ..core.stop import Stop
 from ..fleet.run_log import RunLog

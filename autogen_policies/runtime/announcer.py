@@ -10,10 +10,9 @@ from typing import Any
 from weakref import WeakKeyDictionary
 
 from ..core.errors import log
-from ..core.event import Event, Kind, Listener
 from ..core.judge import Judge
 from ..core.message import Message
-from ..core.outcome import Outcome
+from ..core.outcome import Event, EventKind, Listener, Outcome
 from ..core.reader import Reader
 from ..core.stop import Reason, Stop
 from ..core.usage import LiveMeter
@@ -65,7 +64,7 @@ class Announcer:
     def ended(self, outcome: Outcome) -> None:
         self.tell("ended", outcome.reason, outcome=outcome)
 
-    def tell(self, kind: Kind, reason: Reason | None = None, **about: Any) -> None:
+    def tell(self, kind: EventKind, reason: Reason | None = None, **about: Any) -> None:
         """Deliver events in order without blocking: a thread that is delivering also takes what others queue."""
         judge = self._judge
         if self._listeners and not self._has_ended:

@@ -15,8 +15,7 @@ from functools import partial
 from typing import Any, Protocol
 
 from ..core.errors import WiringError
-from ..core.event import Listener
-from ..core.outcome import Outcome
+from ..core.outcome import Listener, Outcome
 from ..core.policy import AnyOf, Policy, as_policy, check_flag
 from ..core.stop import Stop, stop_for
 from ..fleet.run_log import RunLog

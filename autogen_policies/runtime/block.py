@@ -11,11 +11,11 @@ from dataclasses import replace
 from ..core.context import Requirements, RunContext
 from ..core.errors import WiringError, log
 from ..core.judge import Ruling
+from ..core.limits import Stopwatch
 from ..core.message import Message
 from ..core.outcome import Outcome
 from ..core.policy import Check, Policy, Watched
 from ..core.stop import Stop
-from ..core.stopwatch import Stopwatch
 from ..core.usage import LiveMeter
 from .base import BaseGuard
 from .scope import Scope

@@ -15,10 +15,9 @@ from typing import NamedTuple, Protocol
 from ..core.context import Gate, Requirements
 from ..core.errors import WiringError
 from ..core.judge import Ruling, Verdict
-from ..core.limits import SpendLimit, TimeLimit, out_of_time
+from ..core.limits import SpendLimit, Stopwatch, TimeLimit, out_of_time
 from ..core.outcome import Status
 from ..core.stop import Stop
-from ..core.stopwatch import Stopwatch
 from ..core.usage import LiveMeter
 from ..meter.allowance import Allowance
 from ..meter.pricer import Pricer

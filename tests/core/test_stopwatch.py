@@ -1,6 +1,6 @@
 """A scope's clock stands still only while nothing in the scope is working."""
 
-from autogen_policies.core.stopwatch import Stopwatch
+from autogen_policies.core.limits import Stopwatch
 
 
 class Clock:

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from autogen_policies import ErrorLoop, Loop, Stall, ToolLoop, replay
 from autogen_policies.core.reader import Reader
-from autogen_policies.policies.loops.fuses import THRESHOLDS, detector
+from autogen_policies.policies.loops import THRESHOLDS, detector
 from autogen_policies.wording.progress import Progress
 from tests.loops.helpers import NAMES, batch, block, chat, dialogue, reason, run_code, say, stop, use
 from tests.loops.kinds import STEPS

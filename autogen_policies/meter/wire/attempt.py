@@ -12,8 +12,8 @@ from dataclasses import replace
 from typing import NamedTuple
 from urllib.parse import urlsplit
 
-from ...core.event import SettledCall
 from ...core.limits import Hold, Quote, SpendLimit
+from ...core.outcome import SettledCall
 from ...core.stop import Stop, stop_for
 from ...core.usage import Amount, Charge, Usage
 from ...runtime import background
