@@ -67,7 +67,7 @@ async def run_teams(model, address):
     ]
     database = DatabaseManager(address, base_dir=Path.cwd())
     database.initialize_database()
-    logging.getLogger("autogen_core.outcomes").disabled = False  # Creating the database turns every logger off.
+    logging.getLogger("autogen_core.events").disabled = False  # Creating the database turns every logger off.
     database.upsert(datamodel.Session(name="Trial"))
     for number, team in enumerate(teams, 1):
         database.upsert(datamodel.Run(session_id=1, user_id="guest", task={}, team_result=None))

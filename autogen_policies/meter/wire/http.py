@@ -231,7 +231,7 @@ def _library_of(subclass: Any) -> Any:
 
 def _aws_event_reader() -> Callable[[bytes], Iterator[Any]]:
     """Bedrock wraps each of Claude's events in a binary frame. An SDK that asks for those has botocore."""
-    from botocore.outcomestream import EventStreamBuffer  # type: ignore[import-not-found,import-untyped,unused-ignore]
+    from botocore.eventstream import EventStreamBuffer  # type: ignore[import-not-found,import-untyped,unused-ignore]
 
     frames = EventStreamBuffer()
 
