@@ -134,6 +134,30 @@ def test_a_small_shared_budget_admits_a_first_call_that_fits(model, tmp_path):
     assert (guard.outcome.answer, model.bill.usd()) == ("It is Paris.", pytest.approx(0.0014, abs=1e-4))
 
 
+def test_a_summary_that_waits_for_another_chats_hold_leaves_the_event_loop_free(model):
+    rig, is_free = Rig(model, is_async=True), threading.Event()
+    slow = rig.agent(
+        "slow",
+        lambda request: "Slow." if is_free.wait(30) else Fault(400, "the loop stood still"),
+        config={"max_tokens": 5000},
+    )
+    quick, user = rig.agent("quick", "Summed up."), rig.agent("user")
+    quick.register_reply(user, lambda *_, **__: (True, "Quick."))
+
+    async def both():
+        first = asyncio.ensure_future(rig.agent("other").a_initiate_chat(slow, message="Go.", max_turns=1, silent=True))
+        while not model.requests:
+            await asyncio.sleep(0.005)
+        asyncio.get_running_loop().call_later(0.3, is_free.set)
+        result = await user.a_initiate_chat(quick, message="Go.", max_turns=1, summary_method="reflection_with_llm")
+        await first
+        return result.summary
+
+    with Guard(Budget(completion_tokens=5000)).job():
+        assert asyncio.run(both()) == "Summed up."
+    assert [request.agent for request in model.requests] == ["slow", "quick"]
+
+
 def test_a_call_made_beside_an_unread_stream_does_not_wait_for_ever(model):
     config = model.client_config(script="Hello.")
     client = openai.OpenAI(base_url=config["base_url"], api_key=config["api_key"])
