@@ -42,6 +42,7 @@ class Block(Scope):
         self.has_had_a_run = False
         self._watches: list[Check] = []
         self._users = 1
+        self._said: set[str] = set()
         self._lock = threading.Lock()
         if left_by:
             requirements, meter = replace(left_by.requirements, time_limits=[]), left_by.meter
@@ -82,16 +83,20 @@ class Block(Scope):
         if not quietly:
             self._release()
 
+    def say_once(self, warning: str) -> None:
+        if warning not in self._said:
+            self._said.add(warning)
+            log.warning("%s", warning)
+
     def _release(self) -> None:
         with self._lock:
             self._users -= 1
             if self._users:
                 return
-            self._users = 1  # So that a chat which begins still later does not repeat the warnings.
         if not self.has_had_a_run:
-            log.warning("a job of %r ended with no chat begun inside it, so it guarded nothing", self.guard)
-        for complaint in self.names.lacking.values():
-            log.warning("%s", complaint)
+            self.say_once(f"a job of {self.guard!r} ended with no chat begun inside it, so it guarded nothing")
+        for complaint in list(self.names.lacking.values()):
+            self.say_once(complaint)
 
 
 class NameBook:

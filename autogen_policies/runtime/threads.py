@@ -1,10 +1,13 @@
 """Keeps the threads that a scope starts, the tasks that it gives to a pool and their callbacks inside that scope.
 
-Only the guard's own context variables are carried over, so the program's behave as they do without a guard.
+Only the guard's own context variables are carried over, so the program's behave as they do without a guard. A process
+inherits its scope only by a fork, so a job says when one is started in another way.
 """
 
 from __future__ import annotations
 
+import multiprocessing
+import os
 import threading
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -12,6 +15,7 @@ from contextlib import suppress
 from contextvars import ContextVar
 from functools import partial
 from multiprocessing.pool import ThreadPool
+from multiprocessing.process import BaseProcess
 from typing import Any
 
 from . import background, frame
@@ -24,6 +28,10 @@ _started_in: ContextVar[object] = ContextVar("autogen_policies_thread_start", de
 _VARIABLES: tuple[ContextVar[Any], ...] = (frame.innermost, background.current_work, frame.worker, _started_in)
 _NO_RUN = (None, None, None, None)
 _POOL_METHODS = ("apply_async", "map", "map_async", "starmap", "starmap_async", "imap", "imap_unordered")
+_NOT_FORKED = (
+    "a process was started inside a job, but not by a fork, so its chats are outside the job and its usage; "
+    "guard them there with a SharedBudget, or start the program with `autogen-policies run`"
+)
 
 
 class CallRefused(Halt, Exception):
@@ -78,6 +86,19 @@ def _add_done_callback(original: Method, future: Future[Any], /, fn: Method) -> 
     return original(future, fn if frame.innermost.get() is None else partial(_call_with, _place("pool"), fn))
 
 
+def _start_process(original: Method, process: BaseProcess, /) -> None:
+    original(process)
+    for block in blocks_around(frame.current_scope()):
+        if block.job_id and not _was_forked(process):
+            block.say_once(_NOT_FORKED)
+
+
+def _was_forked(process: BaseProcess) -> bool:
+    if isinstance(process, multiprocessing.Process):  # This class goes by the program's default method.
+        return multiprocessing.get_start_method() == "fork"
+    return hasattr(os, "fork") and isinstance(process, multiprocessing.get_context("fork").Process)
+
+
 def _place(worker: str | None, *, survives_a_halt: bool = False) -> tuple[object, ...]:
     """The `_VARIABLES` for new work. A scope that the caller has left is left for the new work too."""
     scope = frame.current_scope()
@@ -108,6 +129,7 @@ def _call_with(place: tuple[object, ...], work: Callable[..., Any], /, *args: An
 _PATCHES = (
     ClassPatch(threading.Thread, "start", _start),
     ClassPatch(ThreadPoolExecutor, "submit", _submit),
+    ClassPatch(BaseProcess, "start", _start_process),
     ClassPatch(Future, "add_done_callback", _add_done_callback),
     *(ClassPatch(ThreadPool, name, _give_to_a_pool) for name in _POOL_METHODS),
 )

@@ -433,3 +433,14 @@ def test_a_forked_child_cannot_spend_a_budget_that_only_its_parent_keeps(either)
         said = in_a_fork(lambda: bool(ask(either)))
     assert re.match("WiringError: .*SharedBudget.*autogen-policies run", said)
     assert either.model.requests == []
+
+
+@pytest.mark.parametrize("method", multiprocessing.get_all_start_methods())
+def test_a_job_says_once_that_a_process_which_is_not_forked_is_outside_it(method, caplog):
+    with Guard(Budget(calls=5)).job():
+        processes = [multiprocessing.get_context(method).Process(target=int) for _ in range(2)]
+        for process in processes:
+            process.start()
+    for process in processes:
+        process.join()
+    assert caplog.text.count("outside the job") == (method != "fork")
