@@ -16,10 +16,8 @@ from ..runtime.feed import ChatFeed
 from ..runtime.frame import Frame
 from . import internals
 from .internals import Agent
-from .journal import Journal
-from .place import Heard, Place
-from .refusals import answer_to
-from .team import Raw, Team, as_spoken, asks_to_run, with_speakers
+from .place import Heard, Journal, Place
+from .team import Raw, Team, answer_to, as_spoken, asks_to_run, with_speakers
 
 Role = Literal["guarded", "nested", "selection"]
 Entry = Literal["initiate_chat", "send", "generate_reply"]

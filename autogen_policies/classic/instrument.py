@@ -19,12 +19,12 @@ from ..runtime.checkpoint import Checkpoint
 from ..runtime.frame import Entered, current_scope
 from ..runtime.patching import ClassPatch, Method, Patched
 from ..runtime.scope import Halt
-from . import internals, model_calls, releases, seams, wiring
+from . import internals, model_calls, seams, wiring
 from .chat import Chat, ChatFrame, Entry
 from .internals import Agent
-from .refusals import Messages
 from .resume import Resumption
 from .runner import ChatRunner, refuse
+from .team import Messages
 from .turn import ClassicTurn
 
 _OPTIONS = ("clear_history", "silent", "cache", "max_turns", "summary_method", "summary_args")
@@ -56,7 +56,7 @@ def _patches() -> dict[str, ClassPatch]:
     }
     internals.require(autogen.ConversableAgent, *wrappers)
     internals.require(autogen.OpenAIWrapper, "create")
-    releases.warn_if_doubtful(autogen)
+    internals.warn_if_doubtful(autogen)
     patches = {"create": ClassPatch(autogen.OpenAIWrapper, "create", model_calls.create)}
     for name, around in wrappers.items():
         descriptor = _AtEntry if name.endswith(("send", "receive")) else None

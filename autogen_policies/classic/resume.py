@@ -23,11 +23,9 @@ from ..runtime.patching import Method, Patched
 from . import internals, patterns
 from .chat import Chat, ChatFrame
 from .internals import Agent
-from .journal import Done
-from .place import A_FUNCTION, Heard, Position, described, history_of
-from .refusals import answer_to
+from .place import A_FUNCTION, Done, Heard, Position, described, history_of
 from .seams import selector_of
-from .team import Team, as_spoken, with_speakers
+from .team import Team, answer_to, as_spoken, with_speakers
 from .wiring import checked_agents, guards_of
 
 _OPTIONS = ("cache", "max_turns", "silent", "summary_args", "summary_method")

@@ -2,23 +2,26 @@
 
 from __future__ import annotations
 
-from collections.abc import Awaitable, Callable, Iterator, Mapping
+from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from functools import partial
 from typing import Any, NoReturn
 
 from ..core.errors import WiringError
+from ..core.message import CODE
 from ..runtime import background
 from ..runtime.background import a_refresh, refresh
 from ..runtime.base import BaseGuard
+from ..runtime.block import check_name
 from ..runtime.chat_run import ChatRun
 from ..runtime.checkpoint import Checkpoint
 from ..runtime.frame import Entered, Frame, current_scope, guard_here
 from ..runtime.patching import Patched
 from ..runtime.scope import Halt
-from . import internals, preflight, wiring
+from . import internals, wiring
 from .chat import Chat, ChatFrame, Entry
 from .internals import Agent
+from .model_calls import describe
 from .seams import AttachedPredicate, beside_own_predicate
 from .team import Team
 from .turn import ClassicTurn
@@ -95,15 +98,17 @@ class ChatRunner:
         chat, live, team = self.chat, self.chat.live, self.chat.team
         with ExitStack() as stack:
             if chat.role == "guarded":
-                live.begin(partial(preflight.check, chat))
+                live.begin(partial(_check_wiring, chat))
                 live.audience.results.append(internals.stream_of_events())
                 if (agent := team.named(live.guard.state.wrap_up)) is not None:
                     self._wrap_up = WrapUp(chat, agent)
                 for agent in team.agents:
                     if not isinstance(internals.predicate_of(agent), BaseGuard | AttachedPredicate):
                         stack.enter_context(Patched(agent, internals.PREDICATE, beside_own_predicate))
-            elif chat.role == "nested":
-                preflight.note_names(chat)
+            elif chat.role == "nested" and (audience := live.runs[-1].audience).blocks:
+                # A tool can open a chat whose names were unknown when the run's wiring was checked.
+                audience.saw("agent", _agent_names(team.agents))
+                audience.saw("tool", _tool_names(team.agents))
             if host := Frame.current():
                 host.hosts_a_chat = True
             try:
@@ -145,3 +150,54 @@ def refuse(guards: list[BaseGuard], error: WiringError) -> NoReturn:
         live.fail(error)
         live.close()
     raise error
+
+
+def _check_wiring(chat: Chat) -> None:
+    """Raise, before any money is spent, if the policy cannot work with this team."""
+    live, team = chat.live, chat.team
+    # A lone reply shows only two of the agents that its caller may be driving.
+    sees_whole_team = chat.entry != "generate_reply" or team.manager is not None
+    known: list[Agent] = [*team.agents, *live.audience.attached()]
+    live.check_names("agent", lambda policy: _agent_names(_seen_by(policy, known)) if sees_whole_team else None)
+    live.check_names("tool", lambda policy: _tool_names(_seen_by(policy, known)) if sees_whole_team else None)
+    if sees_whole_team and (last := live.guard.state.wrap_up):
+        check_name("agent", last, f"wrap_up={last!r}", _agent_names(known))
+        if (agent := team.named(last)) is not None and getattr(agent, "client", None) is None:
+            raise WiringError(f"wrap_up={last!r} names an agent with no model; name one that has an llm_config")
+    # Under a time limit too, so that the prices and the tokenizer are loaded before the clock starts.
+    if live.limits.time or live.limits.is_metered:
+        for agent in internals.reachable(team.agents):
+            _check_models(live, agent)
+
+
+def _agent_names(agents: Iterable[Agent]) -> set[str]:
+    return {agent.name for agent in agents}
+
+
+def _tool_names(agents: Iterable[Agent]) -> set[str]:
+    """The tools that these agents can run or are told of."""
+    names: set[str] = set()
+    for agent in agents:
+        config: Any = getattr(agent, "llm_config", None) or {}
+        schemas = [*(tool.get("function", {}) for tool in config.get("tools") or ()), *(config.get("functions") or ())]
+        names.update(getattr(agent, "function_map", ()), filter(None, (schema.get("name") for schema in schemas)))
+        if internals.code_config(agent) is not None:
+            names.add(CODE)
+    return names
+
+
+def _check_models(live: ChatRun, agent: Agent) -> None:
+    if live.limits.is_metered and any(kind.__name__ == "GPTAssistantAgent" for kind in type(agent).__mro__):
+        raise WiringError(
+            f"{agent.name} uses the Assistants API, whose calls a budget cannot see; "
+            "use an AssistantAgent, or limit the run with MaxTurns and Timeout instead"
+        )
+    if (wrapper := getattr(agent, "client", None)) is not None:
+        internals.require_agent_state(agent)
+        for client, config in internals.clients_of(wrapper):
+            for scope in live.chain:
+                scope.pricer.check(describe(agent.name, client, config, config))
+
+
+def _seen_by(policy: object, agents: list[Agent]) -> list[Agent]:
+    return internals.reachable(agents) if getattr(policy, "sees_nested_chats", False) else agents

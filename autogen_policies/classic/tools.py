@@ -20,7 +20,7 @@ from ..runtime.scope import Halt
 from . import internals
 from .chat import ChatFrame
 from .internals import Agent
-from .journal import ToolResult, Work
+from .place import ToolResult, Work
 
 T = TypeVar("T")
 

@@ -19,8 +19,7 @@ from . import internals, tools
 from .chat import NO_REPLY, Chat, ChatFrame, reply_cap
 from .internals import Agent
 from .place import Heard
-from .refusals import Messages, answers, defused, merged, without_calls
-from .team import as_spoken, asks_to_run
+from .team import Messages, answers, as_spoken, asks_to_run, defused, merged, without_calls
 
 Seam = Literal["hook", "predicate"]
 

@@ -284,9 +284,8 @@ def _own_executor(rig, kind, folder):
     """An agent that runs code without `execute_code_blocks`, and code that leaves a file if it runs."""
     config = {"work_dir": str(folder), "use_docker": False}
     if kind == "math":
-        from autogen.agentchat.contrib.math_user_proxy_agent import MathUserProxyAgent
-
-        proxy = MathUserProxyAgent("user", code_execution_config=config, is_termination_msg=lambda message: False)
+        math = pytest.importorskip("autogen.agentchat.contrib.math_user_proxy_agent", reason="AG2 0.14 has none")
+        proxy = math.MathUserProxyAgent("user", code_execution_config=config, is_termination_msg=lambda message: False)
         return proxy, "```python\nprint(open('{}', 'w'))\n```"
     proxy = rig.agent("user", code_execution_config=config)
     proxy.register_reply([rig.autogen.Agent], _runs_code_itself, config=config)
@@ -305,9 +304,12 @@ def test_refused_code_reaches_no_kind_of_executor(either, tmp_path, kind):
     assert guard.outcome.turns >= 3
 
 
-@pytest.mark.parametrize("way", ["beside-approved-code", "as-the-task", "paused"])
-def test_other_code_that_must_not_run_does_not_reach_an_executor_of_the_users_own(either, tmp_path, way):
-    user, block = _own_executor(either, "math", tmp_path)
+@pytest.mark.parametrize(
+    ("kind", "way"),
+    [("math", "beside-approved-code"), ("math", "as-the-task"), ("math", "paused"), ("reply-function", "paused")],
+)
+def test_other_code_that_must_not_run_does_not_reach_an_executor_of_the_users_own(either, tmp_path, kind, way):
+    user, block = _own_executor(either, kind, tmp_path)
     store, bad = f"sqlite:///{tmp_path}/spend.db", block.format("bad")
 
     def write(request):

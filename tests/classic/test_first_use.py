@@ -7,12 +7,12 @@ PROGRAM = """
 import threading, time
 import autogen
 from autogen_policies import Guard, Keyword, MaxTurns
-from autogen_policies.classic import releases
+from autogen_policies.classic import internals
 from autogen_policies.testing import ScriptedModel
 
 # Holds the first thread inside the set-up, until the others have come to it too.
-check = releases.warn_if_doubtful
-releases.warn_if_doubtful = lambda module: (time.sleep(0.2), check(module))
+check = internals.warn_if_doubtful
+internals.warn_if_doubtful = lambda module: (time.sleep(0.2), check(module))
 threads = [threading.Thread(target=Guard, args=[Keyword()]) for _ in range(4)]
 [thread.start() for thread in threads], [thread.join() for thread in threads]
 
