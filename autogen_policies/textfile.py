@@ -1,4 +1,4 @@
-"""Text files as people save them: any usual encoding or line ending, with a terminal's colours, or packed by gzip."""
+"""Text files as people save them: in UTF-8, UTF-16 or Windows-1252, with any line ending or colours, or gzipped."""
 
 from __future__ import annotations
 
@@ -9,10 +9,12 @@ import math
 import os
 import re
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from functools import lru_cache
 from itertools import accumulate, chain
 from typing import Any
 
+from .core.errors import log
 from .core.text import shorten
 
 MAX_FILE_BYTES = 256 * 2**20
@@ -23,11 +25,11 @@ MAX_DEPTH = 100
 FilePath = str | os.PathLike[str]
 Progress = Callable[[int], object]
 """Called with the number of the file's own bytes read since the last call."""
-OnLoss = Callable[[int, str], object]
-"""Called with the number of a line that cannot be read, and the cause."""
 
 _BLOCK_BYTES = 2**18
+_ENCODINGS = ["utf_8", "utf_16", "cp1252", "latin_1"]
 _ESCAPE_CODE = re.compile(r"\x1b(?:\[[0-?]{0,64}[ -/]{0,4}[@-~]|\][^\x07\x1b\n]{0,2048}(?:\x07|\x1b\\)|\([0-B])")
+_warn_once = lru_cache(log.warning)
 
 
 class UnreadableFile(ValueError):
@@ -45,26 +47,28 @@ def read_text(
     path: FilePath, on_damage: Callable[[str], object], max_bytes: int, progress: Progress | None = None
 ) -> str:
     """The whole file, `cleaned`."""
-    return _decoded(b"".join(_narrowed(path, read_bytes(path, on_damage, max_bytes, progress))))
+    return cleaned("".join(_decoded(path, b"".join(read_bytes(path, on_damage, max_bytes, progress)))))
 
 
-def read_blocks(path: FilePath, *, on_loss: OnLoss, progress: Progress | None = None) -> Iterator[tuple[int, bytes]]:
-    """Runs of whole `cleaned` lines in UTF-8, each with the number of its first line. Memory stays flat."""
+def read_blocks(
+    path: FilePath, on_loss: Callable[[int, str], object], progress: Progress | None = None
+) -> Iterator[tuple[int, str]]:
+    """Runs of whole `cleaned` lines, each with its first line's number. `on_loss` gets a line's number and a cause."""
     damage: list[str] = []
-    number, unfinished = 1, b""
-    for data in chain(_narrowed(path, read_bytes(path, damage.append, math.inf, progress)), [b"\n"]):
-        rest_of_line, ending, following = data.partition(b"\n")
+    blocks = read_bytes(path, damage.append, math.inf, progress)
+    number, unfinished = 1, ""
+    for text in chain(_decoded(path, next(blocks), blocks), "\n"):
+        rest_of_line, ending, following = text.partition("\n")
         if len(unfinished) <= MAX_LINE_BYTES:
             unfinished += rest_of_line
         if not ending:
             continue
         if len(unfinished) > MAX_LINE_BYTES:
             on_loss(number, f"longer than the limit of {MAX_LINE_BYTES / 2**20:g} MB for a line")
-            unfinished = b""
-        lines, _, unfinished = (unfinished + ending + following).rpartition(b"\n")
-        block = _decoded(lines + ending).encode()
-        yield number, block
-        number += block.count(b"\n")
+            unfinished = ""
+        lines, _, unfinished = f"{unfinished}\n{following}".rpartition("\n")
+        yield number, (block := cleaned(lines + "\n"))
+        number += block.count("\n")
     for cause in damage:
         on_loss(number - 1, cause)
 
@@ -95,29 +99,18 @@ def read_bytes(
     yield block
 
 
-def _narrowed(path: FilePath, blocks: Iterator[bytes]) -> Iterator[bytes]:
-    """UTF-16 as UTF-8, so that in every file one byte ends a line."""
-    head = next(blocks)
-    encoding, blocks = json.detect_encoding(head), chain([head], blocks)
-    if re.search("[\0-\x06]", head[:16].decode(encoding, "replace")):
-        raise UnreadableFile(path, "not a text file; unpack a zip archive first")
-    return blocks if encoding.startswith("utf-8") else map(str.encode, codecs.iterdecode(blocks, encoding, "replace"))
-
-
-def _decoded(lines: bytes) -> str:
-    """Line by line, so that a damaged byte costs only its own, and a log's first accent may come a million lines in."""
-    return cleaned(lines.decode() if lines.isascii() else "".join(map(_decoded_line, lines.splitlines(keepends=True))))
-
-
-def _decoded_line(line: bytes) -> str:
-    if line.isascii():
-        return line.decode()
+def _decoded(path: FilePath, head: bytes, rest: Iterable[bytes] = ()) -> Iterator[str]:
+    """A byte that does not fit the encoding of `head` is spelled out as \\xff, which no JSON parser lets pass."""
     from charset_normalizer import from_bytes
 
-    sample = line.rstrip(bytes(range(128, 256)))  # A file may end inside a character.
-    # Judged by its looks, code and terminal output is garbage, so the first encoding that fits is taken.
-    match = from_bytes(sample, 1, 1, math.inf, ["utf_8", "cp1252"], preemptive_behaviour=False).best()
-    return line.decode(match.encoding if match else "utf_8", "replace")
+    sample = head[: len(head.rstrip(bytes(range(128, 256)))) // 2 * 2]  # `head` may end inside a character.
+    # With no limit on how garbled a text may look, since code and terminal output do, the first that fits is taken.
+    match = from_bytes(sample, 1, 1, math.inf, _ENCODINGS, preemptive_behaviour=False).best()
+    if match is None or re.search("[\0-\x06]", str(match)[:16]):
+        raise UnreadableFile(path, "not a text file; save it as UTF-8, or unpack a zip archive first")
+    if not match.encoding.startswith("utf"):  # Any bytes fit one of the others, so those are only a guess.
+        _warn_once(f"{path!s} is not valid UTF-8, so it was read as {match.encoding}; check its accents")
+    return codecs.iterdecode(chain([head], rest), match.encoding, "backslashreplace")
 
 
 def cleaned(text: str) -> str:

@@ -19,8 +19,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from autogen_policies import Budget, Keyword, Loop, MaxTurns, replay
-from autogen_policies.fleet.run_line import parse_time, time_text
-from autogen_policies.fleet.run_log import RunLog
+from autogen_policies.fleet.run_line import parse_time
+from autogen_policies.fleet.run_log import RunLog, time_text
 
 MOST_TIMES_DUCKDB = 3
 MOST_MB = 500

@@ -12,7 +12,8 @@ from pathlib import Path
 import click
 
 from ..fleet.log_reader import Filters, Selection
-from ..fleet.run_line import parse_time, time_text
+from ..fleet.run_line import parse_time
+from ..fleet.run_log import time_text
 from ..views.terminal import progress
 
 _UNIT_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 7 * 86_400}

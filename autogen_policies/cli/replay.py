@@ -3,14 +3,11 @@
 from __future__ import annotations
 
 import os
-from collections import Counter
 from typing import Any
 
 import click
 
-from ..core.errors import WiringError
 from ..core.policy import Policy
-from ..core.text import shorten
 from ..fleet.policy_review import notes_on, review
 from ..meter.prices import PriceList
 from ..policies.json_done import JsonDone
@@ -19,8 +16,8 @@ from ..policies.loops import Loop
 from ..policies.policy_data import logged_leaf, to_data
 from ..policies.policy_file import load_policy
 from ..records.importers import UnreadableFile, read_chats
-from ..records.replay import Cost, Saving, saving
-from ..views.savings import NO_PRICE, ReplayedFile, not_replayed, outermost_chats, print_savings, task_of
+from ..records.savings import not_replayed, outermost, savings_of, total_of
+from ..views.savings import print_savings
 from ..views.terminal import inert, print_json, progress, say, warn
 from . import json_option
 
@@ -85,80 +82,29 @@ def replay(files: tuple[str, ...], policy_path: str | None, model: str | None, a
     policy = Keyword() | JsonDone() | Loop() if policy_path is None else load_policy(policy_path)
     if model is not None and PriceList().find(model) is None:
         raise click.ClickException(f"--model {model!r} has no known price; name a public model, such as gpt-4o")
-    read: list[ReplayedFile] = []
-    errors: list[UnreadableFile] = []
+    read, errors = [], []
     for path in files:
         try:
             read.append(_replayed(path, policy, model))
         except UnreadableFile as error:
-            errors.append(error)
+            errors.append({"path": error.path, "cause": error.cause})
             click.echo(f"Error: {inert(error)}", err=True)
+    data = {"version": 1, "policy": repr(policy), "warnings": not_replayed(policy), "files": read, "errors": errors}
+    data["total"] = total_of(outermost(read))
     if as_json:
-        print_json(_as_data(policy, read, errors))
+        print_json(data)
     elif read:
-        print_savings(policy, read, model)
+        print_savings(data)
     if errors:
         raise click.exceptions.Exit(1)
 
 
-def _replayed(path: str, policy: Policy, model: str | None) -> ReplayedFile:
+def _replayed(path: str, policy: Policy, model: str | None) -> dict[str, Any]:
     with progress(f"Reading {path}", os.path.getsize(path) if os.path.isfile(path) else None) as advance:
         recording = read_chats(path, progress=advance)
-    savings: list[Saving | None] = []
-    with progress(f"Replaying {path}", sum(len(chat.messages) for chat in recording.chats)) as advance:
-        for chat in recording.chats:
-            try:
-                savings.append(saving(chat, policy, model))
-            except WiringError:
-                savings.append(None)
-            advance(len(chat.messages))
-    return ReplayedFile(path, recording, savings)
-
-
-def _as_data(policy: Policy, files: list[ReplayedFile], errors: list[UnreadableFile]) -> dict[str, Any]:
-    outermost = outermost_chats(files)
-    statuses = Counter(found.outcome.status for found in outermost)
-    return {
-        "version": 1,
-        "policy": repr(policy),
-        "warnings": not_replayed(policy),
-        "files": list(map(_file_data, files)),
-        "errors": [{"path": error.path, "cause": error.cause} for error in errors],
-        "total": {
-            "chats": len(outermost),
-            "statuses": {status: statuses[status] for status in ("success", "fuse", "ended")},
-            "recorded": _cost_data(Cost.total(found.recorded for found in outermost)),
-            "saved": _cost_data(Cost.total(found.saved for found in outermost)),
-        },
-    }
-
-
-def _file_data(file: ReplayedFile) -> dict[str, Any]:
     chats = []
-    for number, (chat, found) in enumerate(zip(file.recording.chats, file.savings, strict=True), 1):
-        nested_in = None if chat.nested_in is None else chat.nested_in + 1
-        chats.append(
-            {"number": number, "nested_in": nested_in, "task": shorten(task_of(chat), 200), **_found_data(found)}
-        )
-    return {"path": file.path, "format": file.recording.format, "problems": file.recording.problems, "chats": chats}
-
-
-def _found_data(found: Saving | None) -> dict[str, Any]:
-    if found is None:
-        return {"status": None, "error": NO_PRICE}
-    return {
-        "status": found.outcome.status,
-        "reason": found.outcome.reason.to_dict(),
-        "watched": [reason.to_dict() for reason in found.outcome.watched],
-        "nudges": [reason.to_dict() for reason in found.outcome.nudges],
-        "warnings": found.notes,
-        "recorded": _cost_data(found.recorded),
-        "saved": _cost_data(found.saved),
-    }
-
-
-def _cost_data(cost: Cost) -> dict[str, Any]:
-    return {
-        "messages": cost.messages,
-        **{key: value for key, value in cost.usage.to_dict().items() if key != "by_agent"},
-    }
+    with progress(f"Replaying {path}", sum(len(chat.messages) for chat in recording.chats)) as advance:
+        for number, chat in enumerate(recording.chats, 1):
+            chats.append({"number": number, **savings_of(chat, policy, model)})
+            advance(len(chat.messages))
+    return {"path": path, "format": recording.format, "problems": recording.problems, "chats": chats}

@@ -11,9 +11,8 @@ from typing import Any
 import click
 
 from ..core.text import counted, shorten
-from ..fleet.comparison import PERIOD_SECONDS
 from ..fleet.log_reader import Filters
-from ..fleet.report import build_report
+from ..fleet.report import PERIOD_SECONDS, build_report
 from ..fleet.run_table import RunTable
 from ..fleet.suggest import suggest_limits
 from ..policies.policy_file import save_policy

@@ -6,7 +6,7 @@ import math
 from bisect import bisect_left, bisect_right
 from collections.abc import Sequence
 from statistics import NormalDist
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -33,6 +33,9 @@ class Share(NamedTuple):
         spread = _Z * math.sqrt(self.hits * (1 - self.value) + _Z**2 / 4)
         low, high = ((centre + sign * spread) / (self.total + _Z**2) for sign in (-1, 1))
         return (low if self.hits else 0.0), (high if self.hits < self.total else 1.0)
+
+    def to_data(self) -> dict[str, Any]:
+        return {"runs": self.hits, "share": self.value, "interval": list(self.interval())}
 
 
 def difference_interval(before: Share, after: Share) -> tuple[float, float]:

@@ -15,7 +15,6 @@ import threading
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
-from datetime import UTC, datetime
 from functools import lru_cache
 from typing import Annotated, Any, NamedTuple
 
@@ -30,9 +29,8 @@ from ..core.usage import LiveMeter, Usage
 from ..policies.policy_data import logged_leaf, to_data
 from ..textfile import UnreadableFile, read_blocks
 from . import run_log
-from .append import append_line, set_lock
-from .live_folder import Owner, folder_of, is_alive, join, leave, names_in, remove
-from .run_log import RunLog, as_line, logged_reason, timestamp
+from .locks import Owner, append_line, folder_of, join, leave, owners_in, remove, set_lock
+from .run_log import RunLog, as_line, logged_reason, time_text
 
 FORMAT = "autogen_policies.live"
 VERSION = 1
@@ -80,8 +78,6 @@ class LiveRecord:
         self._owner: Owner | None = None
         self._stem = ""
         self._length = self._largest_prompt = self._messages_noted = 0
-        self._watched: list[dict[str, Any]] = []
-        self._nudges: list[dict[str, Any]] = []
         self._look_again_at = 0.0
         self._updating = threading.Lock()
 
@@ -114,8 +110,6 @@ class LiveRecord:
         # OSError: the run has just ended, or someone has removed the folder.
         with self._updating, suppress(OSError, ValueError):
             self._largest_prompt = max(self._largest_prompt, prompt_tokens)
-            self._watched += map(_stored, judge.watched[len(self._watched) :])
-            self._nudges += (_stored(nudge.reason) for nudge in judge.nudges[len(self._nudges) :])
             progress = _Progress(
                 seconds=judge.stopwatch.wall_time(),
                 turns=judge.transcript.turns,
@@ -123,15 +117,15 @@ class LiveRecord:
                 speaker=judge.last.speaker if judge.last else None,
                 largest_prompt_tokens=self._largest_prompt,
                 usage=self._meter.usage(),
-                watched=self._watched,
-                nudges=self._nudges,
+                watched=[_stored(reason) for reason in judge.watched],
+                nudges=[_stored(nudge.reason) for nudge in judge.nudges],
             )
             line = msgspec.json.encode(progress)
             self._length = max(self._length, len(line))
             self._write(self._offset, line.ljust(self._length) + b"\n")
 
     def note_message(self) -> None:
-        """Every charge is recorded. A message only moves the count of turns, so a rush of them need not each be."""
+        """Update at most a few times a second. A message only moves the count of turns; a charge always updates."""
         if self._stem and self._messages_noted < _MESSAGES_A_SECOND * (1 + self._judge.stopwatch.wall_time()):
             self._messages_noted += 1
             self.update()
@@ -172,7 +166,7 @@ class LiveRun(NamedTuple):
 
     run_id: str
     is_alive: bool
-    line: bytes
+    line: str
     stem: str
 
     def tell_to_stop(self) -> bool:
@@ -192,7 +186,7 @@ class _NewerRecord(Exception):
 def records_beside(path: str | os.PathLike[str]) -> list[LiveRun]:
     """Read these before the log, and drop those that it turns out to have: a line may be written at any moment."""
     path, runs = os.fspath(path), list[LiveRun]()
-    for owner, lives in _owners(folder_of(path)).items():
+    for owner, lives in owners_in(folder_of(path)).items():
         try:
             runs += _unlogged(path, owner, lives)
         except (_NewerRecord, OSError) as error:
@@ -203,7 +197,7 @@ def records_beside(path: str | os.PathLike[str]) -> list[LiveRun]:
 def log_killed_runs(path: str) -> None:
     """Write a line for each run whose process has died, and clear away its files."""
     folder = folder_of(path)
-    for owner in (owner for owner, lives in _owners(folder).items() if not lives):
+    for owner in (owner for owner, lives in owners_in(folder).items() if not lives):
         # OSError: someone else is at it, or we may not write here. Readers count the runs meanwhile.
         with suppress(OSError, _NewerRecord):
             with open(f"{owner}.sweep", "ab") as turn:
@@ -211,7 +205,7 @@ def log_killed_runs(path: str) -> None:
                 for run in list(_unlogged(path, owner, lives=False)):
                     with suppress(FileNotFoundError):
                         os.rename(f"{run.stem}.json", f"{run.stem}.closing")
-                    append_line(path, run.line)
+                    append_line(path, run.line.encode())
                 for name in glob.glob(f"{glob.escape(owner)}.*.*"):
                     remove(name)
             remove(f"{owner}.lock")
@@ -229,12 +223,6 @@ def _stored(reason: Reason) -> dict[str, Any]:
     """A policy of the user's own may put anything in its details."""
     stored: dict[str, Any] = json.loads(as_line(logged_reason(reason, quotes=False)))
     return stored
-
-
-def _owners(folder: str) -> dict[str, bool]:
-    """Whether each is alive. Ask this before reading its records: an owner that ends well removes them first."""
-    stems = {os.path.join(folder, name.partition(".")[0]) for name in names_in(folder) if not name.startswith(".")}
-    return {stem: is_alive(stem) for stem in stems}
 
 
 def _unlogged(path: str, owner: str, lives: bool) -> Iterator[LiveRun]:
@@ -265,21 +253,21 @@ def _run_in(record: bytes, stem: str, lives: bool) -> LiveRun | None:
     if lives:
         line["seconds"] = max(progress.seconds, time.time() - heading.began)
     line["usage"] = progress.usage.to_dict() | ({} if lives else {"estimated": True})  # A call may have been lost.
-    line["time"] = timestamp(datetime.fromtimestamp(line.pop("began") + line["seconds"], UTC))
+    line["time"] = time_text(line.pop("began") + line["seconds"])
     line["status"], code = ("running", "running") if lives else ("error", "killed")
     index = max(progress.message_count - 1, 0)
     line["reason"] = {"code": code, "index": index, "speaker": line.pop("speaker"), "details": {}}
-    return LiveRun(heading.run_id, lives, as_line(line), stem)
+    return LiveRun(heading.run_id, lives, as_line(line).decode(), stem)
 
 
 def _is_logged(run_id: str, path: str, since: float) -> bool:
     """Whether the log has that run's whole line, or a file that the log was rotated to since then does."""
-    mark = f'"run_id":"{run_id}"'.encode()
+    mark = f'"run_id":"{run_id}"'
     for name in glob.glob(f"{glob.escape(os.path.realpath(path))}*"):
         with suppress(FileNotFoundError, UnreadableFile):
             if os.path.isfile(name) and os.path.getmtime(name) >= int(since):
-                blocks = (block for _, block in read_blocks(name, on_loss=lambda *_: None) if mark in block)
-                for line in (line for block in blocks for line in block.splitlines() if mark in line):
+                blocks = (block for _, block in read_blocks(name, lambda *_: None) if mark in block)
+                for line in (line for block in blocks for line in block.split("\n") if mark in line):
                     with suppress(ValueError):  # Its writer died in the middle of it.
                         if json.loads(line)["run_id"] == run_id:
                             return True

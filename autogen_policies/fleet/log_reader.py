@@ -5,11 +5,11 @@ Every command reads through `Selection`, so this is where each run is counted on
 
 from __future__ import annotations
 
-import io
 import os
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
+from functools import partial
 from itertools import chain
 from typing import get_args
 
@@ -17,7 +17,8 @@ from ..core.outcome import Status
 from ..core.text import counted, shorten
 from ..textfile import FilePath, Progress, UnreadableFile, read_blocks
 from .live import records_beside
-from .run_line import LoggedRun, parse_run, parse_running, time_text
+from .run_line import LoggedRun, parse_run, parse_running
+from .run_log import time_text
 
 STATUSES: tuple[str, ...] = get_args(Status)
 MEASURES = ("usd", "tokens", "prompt_tokens", "completion_tokens", "calls", "turns", "messages", "seconds")
@@ -25,84 +26,6 @@ MEASURES = ("usd", "tokens", "prompt_tokens", "completion_tokens", "calls", "tur
 _LINES_BEFORE_GIVING_UP = 1000
 _LINES_TO_NAME = _IDS_TO_NAME = 5
 _NAMES_TO_GIVE = 20
-
-
-class EmptyLog(UnreadableFile):
-    """A log with nothing in it, as rotation leaves one."""
-
-
-@dataclass
-class _Skipped:
-    """How many lines were skipped for one cause, and the numbers of the first few."""
-
-    count: int = 0
-    lines: list[int] = field(default_factory=list)
-
-
-class LogReader:
-    """Iterate for the runs; `problems()` then says what was skipped.
-
-    A file with no run raises `UnreadableFile`, unless it `may_be_new`: its first run has not ended, or was killed.
-    """
-
-    def __init__(self, path: FilePath, *, progress: Progress | None = None, may_be_new: bool = False) -> None:
-        self.path = os.fspath(path)
-        self.may_be_new = may_be_new
-        self._progress = progress
-        self._skipped: dict[str, _Skipped] = {}
-
-    def __iter__(self) -> Iterator[LoggedRun]:
-        self._skipped.clear()
-        if self.may_be_new and not os.path.exists(self.path):
-            return
-        has_runs = False
-        for number, line in self._lines():
-            try:
-                run = parse_run(line)
-            except ValueError as error:
-                if not line.isspace():
-                    self._skip(number, str(error))
-                if not has_runs and self.skipped_lines >= _LINES_BEFORE_GIVING_UP:
-                    break
-            else:
-                has_runs = True
-                yield run
-        if has_runs or self.may_be_new:
-            return
-        if not self._skipped:
-            raise EmptyLog(self.path, "the file is empty, so it holds no runs")
-        raise UnreadableFile(self.path, self._why_no_runs())
-
-    @property
-    def skipped_lines(self) -> int:
-        return sum(skipped.count for skipped in self._skipped.values())
-
-    def problems(self) -> list[str]:
-        """A sentence for each kind of line that was skipped."""
-        sentences = []
-        for cause, skipped in self._skipped.items():
-            lines = ", ".join(map(str, skipped.lines))
-            if skipped.count > len(skipped.lines):
-                lines += f" and {skipped.count - len(skipped.lines):,} more"
-            sentences.append(f"{self.path}: skipped line{'s' * (skipped.count > 1)} {lines}: {cause}")
-        return sentences
-
-    def _lines(self) -> Iterator[tuple[int, bytes]]:
-        blocks = read_blocks(self.path, progress=self._progress, on_loss=self._skip)
-        return chain.from_iterable(enumerate(io.BytesIO(block), first) for first, block in blocks)
-
-    def _skip(self, number: int, cause: str) -> None:
-        skipped = self._skipped.setdefault(cause, _Skipped())
-        skipped.count += 1
-        if len(skipped.lines) < _LINES_TO_NAME:
-            skipped.lines.append(number)
-
-    def _why_no_runs(self) -> str:
-        cause, skipped = next(iter(self._skipped.items()))
-        return (
-            f"no run in {counted(self.skipped_lines, 'line')} (line {skipped.lines[0]}: {cause}); "
-            "give the file that Guard(log=...) wrote"
-        )
 
 
 @dataclass(frozen=True)
@@ -136,16 +59,26 @@ class Filters:
         return " and ".join(conditions)
 
 
-class Selection:
-    """Iterate once for the matching runs. It then knows what it skipped, and what there was to choose from."""
+_ALL = Filters()
 
-    def __init__(self, paths: Iterable[FilePath], filters: Filters, progress: Progress | None = None) -> None:
+
+class Selection:
+    """Iterate once for the matching runs. It then knows what it skipped, and what there was to choose from.
+
+    A file with no run raises `UnreadableFile`, unless its first run has not ended yet, or was killed.
+    """
+
+    def __init__(self, paths: Iterable[FilePath], filters: Filters = _ALL, progress: Progress | None = None) -> None:
         self.filters = filters
-        distinct = {os.path.realpath(path): path for path in paths}.values()
+        self._progress = progress
+        self.files = list({os.path.realpath(path): os.fspath(path) for path in paths}.values())
         # Before the logs, since a run may move from its record to its line at any moment.
-        beside = {path: records_beside(path) for path in distinct}
+        beside = {path: records_beside(path) for path in self.files}
         self._records = {record.run_id: record for records in beside.values() for record in records}
-        self._readers = [LogReader(path, progress=progress, may_be_new=bool(beside[path])) for path in distinct]
+        self._may_be_new = {path for path in self.files if beside[path]}
+        self._skipped: Counter[tuple[str, str]] = Counter()
+        """How many lines were skipped, by file and cause."""
+        self._first_skipped: dict[tuple[str, str], list[int]] = defaultdict(list)
         self._unsound: list[str] = []
         self._tags: dict[str, object] = {}
         self._codes: set[str] = set()
@@ -154,7 +87,7 @@ class Selection:
         self._latest = 0.0
 
     def __iter__(self) -> Iterator[LoggedRun]:
-        takes_all = self.filters == Filters()
+        takes_all = self.filters == _ALL
         for run in self._all_runs():
             if len(self._tags) < _NAMES_TO_GIVE:
                 self._tags.update(run.fields.tags)
@@ -169,9 +102,8 @@ class Selection:
 
     def in_progress(self) -> list[LoggedRun]:
         """The matching runs that have not ended, as of now. No log is read."""
-        for reader in self._readers:
-            if not reader.may_be_new:
-                os.stat(reader.path)  # A mistyped path must not pass for a quiet fleet.
+        for path in set(self.files) - self._may_be_new:
+            os.stat(path)  # A mistyped path must not pass for a quiet fleet.
         return list(filter(self.filters.match, self._recorded(is_alive=True)))
 
     def find(self, start: str) -> LoggedRun:
@@ -191,25 +123,26 @@ class Selection:
         raise ValueError(f"several ids start with {start!r}: {ids}; give more of the id")
 
     @property
-    def files(self) -> list[str]:
-        return [reader.path for reader in self._readers]
-
-    @property
     def skipped_lines(self) -> int:
-        return sum(reader.skipped_lines for reader in self._readers) + self._repeats.total()
+        return self._skipped.total() + self._repeats.total()
 
     def problems(self) -> list[str]:
-        repeats = (
-            f"{path}: skipped {counted(runs, 'run')} seen in an earlier log" for path, runs in self._repeats.items()
-        )
-        return [*(problem for reader in self._readers for problem in reader.problems()), *repeats, *self._unsound]
+        """A sentence for each kind of line that was skipped."""
+        sentences = []
+        for (path, cause), count in self._skipped.items():
+            named = self._first_skipped[path, cause]
+            lines = ", ".join(map(str, named)) + f" and {count - len(named):,} more" * (count > len(named))
+            sentences.append(f"{path}: skipped line{'s' * (count > 1)} {lines}: {cause}")
+        for path, runs in self._repeats.items():
+            sentences.append(f"{path}: skipped {counted(runs, 'run')} seen in an earlier log")
+        return sentences + self._unsound
 
     def tags_hint(self) -> str:
         return f"the tags in the log are {_listed(self._tags)}" if self._tags else "add tags with Guard(tags={...})"
 
     def why_empty(self) -> str:
         """For when no run matched: the filters, and what the logs hold instead."""
-        filters = self.filters if self._codes else Filters()
+        filters = self.filters if self._codes else _ALL
         hints = [self.tags_hint()] if filters.where.keys() - {"job_id"} else []
         if self._values:
             hints.append(f"runs have {_listed(self._values)}")
@@ -226,11 +159,47 @@ class Selection:
 
     def _all_runs(self) -> Iterator[LoggedRun]:
         """The logged runs, and then the killed ones that no log has a line for yet."""
-        for run in self._logged_runs():
-            if self._records:
-                self._records.pop(run.fields.run_id, None)
-            yield run
+        # `runs.jsonl*` may match a log and its copy, and a run in a job is written to each guard's log.
+        first_seen: dict[int, str] = {}
+        is_alone, has_runs = len(self.files) == 1, False
+        for path in self.files:
+            for run in self._runs_in(path):
+                run_id, has_runs = run.fields.run_id, True
+                if self._records:
+                    self._records.pop(run_id, None)
+                if is_alone or not run_id or first_seen.setdefault(hash(run_id), path) == path:
+                    yield run
+                else:
+                    self._repeats[path] += 1
+        if not has_runs and not self._may_be_new:  # One empty log among others is what rotation leaves.
+            raise UnreadableFile(self.files[0], "the file is empty, so it holds no runs")
         yield from self._recorded(is_alive=False)
+
+    def _runs_in(self, path: str) -> Iterator[LoggedRun]:
+        if path in self._may_be_new and not os.path.exists(path):
+            return
+        has_runs, before = False, self._skipped.total()
+        blocks = read_blocks(path, partial(self._skip, path), self._progress)
+        for number, line in chain.from_iterable(enumerate(block[:-1].split("\n"), first) for first, block in blocks):
+            try:
+                run = parse_run(line)
+            except ValueError as error:
+                if line.strip():
+                    self._skip(path, number, str(error))
+                if not has_runs and self._skipped.total() - before >= _LINES_BEFORE_GIVING_UP:
+                    break
+            else:
+                has_runs = True
+                yield run
+        if (skipped := self._skipped.total() - before) and not has_runs and path not in self._may_be_new:
+            cause = next(cause for file, cause in self._skipped if file == path)
+            lack = f"no run in {counted(skipped, 'line')} (line {self._first_skipped[path, cause][0]}: {cause})"
+            raise UnreadableFile(path, f"{lack}; give the file that Guard(log=...) wrote")
+
+    def _skip(self, path: str, number: int, cause: str) -> None:
+        self._skipped[path, cause] += 1
+        if self._skipped[path, cause] <= _LINES_TO_NAME:
+            self._first_skipped[path, cause].append(number)
 
     def _recorded(self, is_alive: bool) -> Iterator[LoggedRun]:
         for record in self._records.values():
@@ -239,26 +208,6 @@ class Selection:
                     yield parse_running(record.line) if is_alive else parse_run(record.line)
                 except ValueError as error:
                     self._unsound.append(f"{record.stem}: skipped the record of {error}")
-
-    def _logged_runs(self) -> Iterator[LoggedRun]:
-        """An empty log is an error only if they all are, since rotation leaves one."""
-        empty = []
-        first_seen: dict[int, LogReader] = {}
-        for reader in self._readers:
-            try:
-                yield from reader if len(self._readers) == 1 else self._new_runs(reader, first_seen)
-            except EmptyLog as error:
-                empty.append(error)
-        if empty and len(empty) == len(self._readers):
-            raise empty[0]
-
-    def _new_runs(self, reader: LogReader, first_seen: dict[int, LogReader]) -> Iterator[LoggedRun]:
-        """`runs.jsonl*` may match a log and its copy, and a run in a job is written to each guard's log."""
-        for run in reader:
-            if not run.fields.run_id or first_seen.setdefault(hash(run.fields.run_id), reader) is reader:
-                yield run
-            else:
-                self._repeats[reader.path] += 1
 
 
 def _listed(names: Iterable[str]) -> str:

@@ -20,7 +20,7 @@ from ..core.usage import Amount, Charge, Usage
 from ..policies.policy_data import from_data
 from ..textfile import MAX_DEPTH, check_depth, parse_json
 from .policy_review import LARGEST_FIGURE, alternatives
-from .run_log import FORMAT, VERSION, timestamp
+from .run_log import FORMAT, VERSION
 
 CAUSE_DETAILS = frozenset({"tool", "tools", "type"})
 """The details of a reason that can name a tool or an exception."""
@@ -100,29 +100,29 @@ class LoggedRun(msgspec.Struct, gc=False):
 
     fields: RunFields
     ended: float
-    line: bytes
+    line: str
 
     @property
     def record(self) -> dict[str, Any]:
         """The whole line, parsed afresh."""
-        record: dict[str, Any] = json.loads(self.line.decode(errors="replace"), parse_constant=str)
+        record: dict[str, Any] = json.loads(self.line, parse_constant=str)
         return record
 
 
 _decode = msgspec.json.Decoder(RunFields).decode
 
 
-def parse_run(line: bytes) -> LoggedRun:
+def parse_run(line: str) -> LoggedRun:
     """Raises ValueError, with a cause that quotes nothing from the line."""
     # Few lines have enough brackets to be too deep, and `replace` finds them several times faster than `count`.
-    if len(line) - len(line.replace(b"{", b"").replace(b"[", b"")) > MAX_DEPTH:
-        check_depth(line.decode(errors="replace"))
+    if len(line) - len(line.replace("{", "").replace("[", "")) > MAX_DEPTH:
+        check_depth(line)
     try:
         fields = _decode(line)
     except (msgspec.DecodeError, UnicodeError):
         # The standard parser tells a torn line from a foreign one, and reads the lone surrogates that a tag may hold.
-        record = _record_of(line.decode(errors="replace").rstrip())
-        fields = converted({**record, "policy": msgspec.Raw(json.dumps(record.get("policy")))}, RunFields)
+        record = _record_of(line.rstrip())
+        fields = _converted({**record, "policy": msgspec.Raw(json.dumps(record.get("policy")))}, RunFields)
     if not bytes(fields.policy).startswith(b"{"):
         raise ValueError(_not_valid("policy"))
     try:
@@ -131,13 +131,13 @@ def parse_run(line: bytes) -> LoggedRun:
         raise ValueError(_not_valid("time")) from None
 
 
-def parse_running(line: bytes) -> LoggedRun:
+def parse_running(line: str) -> LoggedRun:
     """The line of a run in progress. No log may hold its status, "running", which therefore stays out of its fields."""
-    run = parse_run(json.dumps({**json.loads(line), "status": "ended"}).encode())
+    run = parse_run(json.dumps({**json.loads(line), "status": "ended"}))
     return LoggedRun(run.fields, run.ended, line)
 
 
-def converted(record: dict[str, Any], shape: type[_Shape], *, strict: bool = True) -> _Shape:
+def _converted(record: dict[str, Any], shape: type[_Shape], *, strict: bool = True) -> _Shape:
     """`record` as `shape`, or a ValueError that names the field at fault."""
     try:
         return msgspec.convert(record, shape, strict=strict)
@@ -148,16 +148,11 @@ def converted(record: dict[str, Any], shape: type[_Shape], *, strict: bool = Tru
 
 def parse_time(text: str) -> float:
     """An ISO 8601 date or time as seconds since 1970. With no offset, it is in UTC."""
-    moment = datetime.fromisoformat(text.replace("Z", "+00:00"))
+    moment = datetime.fromisoformat(text)
     seconds = (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp()
     if not 0 <= seconds < _LATEST_TIME:
         raise ValueError(f"{text} is out of range")
     return seconds
-
-
-def time_text(seconds: float) -> str:
-    """The reverse of `parse_time`, as the log spells it."""
-    return timestamp(datetime.fromtimestamp(seconds, UTC))
 
 
 def _record_of(line: str) -> dict[str, Any]:
@@ -183,12 +178,7 @@ class LoggedOutcome(Outcome):
     """An outcome read back from a log. It has its answer, `messages` and `charges` only if they were logged."""
 
     usage: Usage = field()
-    time: str
-    nested_in: str | None
-    """The id of the run around it."""
-    message_count: int
-    causes: Mapping[str, list[str]]
-    """The tools and the exception that its reason names, under a label for each."""
+    run: LoggedRun
     is_truncated: bool
     lacks_answer: bool
     """Whether it is a success whose answer was not logged."""
@@ -203,7 +193,7 @@ class LoggedOutcome(Outcome):
     def transcript_note(self) -> str | None:
         if self.is_truncated:
             return "The run was too large for one line of the log, so its longest texts and lists are cut."
-        if self.message_count and not self.messages:
+        if self.run.fields.message_count and not self.messages:
             return "The transcript was not logged; Guard(log_messages=True) logs it."
         return None
 
@@ -248,11 +238,15 @@ class _RestOfLine(msgspec.Struct):
     truncated: bool = False
 
 
+def transcript_of(run: LoggedRun) -> tuple[list[dict[str, Any]], list[Charge], bool]:
+    """The run's messages and model calls, if they were logged, and whether its line had to be cut."""
+    rest = _converted(run.record, _RestOfLine, strict=False)
+    return rest.messages, [charge.to_charge() for charge in rest.charges], rest.truncated
+
+
 def outcome_of_run(run: LoggedRun) -> LoggedOutcome:
     fields, record = run.fields, run.record
-    rest = converted(record, _RestOfLine, strict=False)
-    exception = fields.reason.exception()
-    causes = {"Tool": fields.reason.tools(), "Exception": [exception] if exception else []}
+    rest = _converted(record, _RestOfLine, strict=False)
     return LoggedOutcome(
         status=fields.status,
         reason=_reason(fields.reason),
@@ -270,10 +264,7 @@ def outcome_of_run(run: LoggedRun) -> LoggedOutcome:
         _answer=record.get("answer"),
         _charges=lambda: tuple(charge.to_charge() for charge in rest.charges),
         usage=rest.usage,
-        time=time_text(run.ended),
-        nested_in=next(iter(fields.nested_in or ()), None),
-        message_count=round(fields.message_count),
-        causes={label: names for label, names in causes.items() if names},
+        run=run,
         is_truncated=rest.truncated,
         lacks_answer=fields.status == "success" and "answer" not in record,
     )

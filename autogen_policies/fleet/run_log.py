@@ -3,22 +3,23 @@
 from __future__ import annotations
 
 import json
-import logging
 import math
 import os
 import sys
+import time
 import warnings
 from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime
 from itertools import islice
 from typing import Any
 
+from ..core.errors import log
 from ..core.outcome import Outcome
 from ..core.stop import Reason
 from ..ledger.address import without_passwords
 from ..policies.policy_data import logged_leaf, to_data
 from ..textfile import MAX_LINE_BYTES
-from .append import append_line
+from .locks import append_line
 
 FORMAT = "autogen_policies.run"
 VERSION = 1
@@ -46,13 +47,13 @@ class RunLog:
             try:
                 warnings.warn(problem, RuntimeWarning, stacklevel=2)
             except Warning:  # Under -W error.
-                logging.getLogger("autogen_policies").warning("%s", problem)
+                log.warning("%s", problem)
 
     def _record(self, outcome: Outcome, nested_in: Sequence[str]) -> dict[str, Any]:
         record = {
             "format": FORMAT,
             "version": VERSION,
-            "time": timestamp(datetime.now(UTC)),
+            "time": time_text(time.time()),
             **outcome.to_dict(),
             **({"nested_in": nested_in} if nested_in else {}),
             "reason": logged_reason(outcome.reason, self.with_messages),
@@ -87,8 +88,9 @@ def logged_reason(reason: Reason, quotes: bool) -> dict[str, Any]:
     return data
 
 
-def timestamp(moment: datetime) -> str:
-    return moment.astimezone(UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
+def time_text(seconds: float) -> str:
+    """Seconds since 1970, as the log spells a time."""
+    return datetime.fromtimestamp(seconds, UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
 
 
 def as_line(record: dict[str, Any]) -> bytes:

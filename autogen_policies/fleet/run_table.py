@@ -6,9 +6,10 @@ import heapq
 import json
 import math
 from array import array
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
+from functools import lru_cache
 from itertools import pairwise
 from typing import Any, NamedTuple
 
@@ -16,16 +17,16 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from ..core.text import counted
-from .inference import Sample, Share, percentile
+from .inference import Sample, percentile
 from .log_reader import MEASURES, Selection
-from .policy_review import caps_of
+from .policy_review import Caution, caps_of
 from .run_line import CAUSE_DETAILS, LoggedRun
 
 Rows = NDArray[np.intp]
+_Caps = frozenset[tuple[str, float]]
 
 _SPENDING = ("usd", "tokens", "prompt_tokens", "completion_tokens", "calls")
-_DEAREST_RUNS = 3
-_MOST_POLICIES = 1000
+_DEAREST_RUNS = _MOST_CAUSES = 3
 _MOST_BINS = 40
 _FARTHEST_CAP = 5
 
@@ -46,19 +47,23 @@ class Causes:
     def add(self, run: LoggedRun) -> None:
         reason, usage = run.fields.reason, run.fields.usage
         if not CAUSE_DETAILS.isdisjoint(reason.details):
-            for tool in reason.tools():
-                self.tools[tool] += 1
+            self.tools.update(reason.tools())
             if exception := reason.exception():
                 self.exceptions[exception] += 1
         keep = heapq.heappush if len(self.dearest) < _DEAREST_RUNS else heapq.heappushpop
         is_priced = usage.usd is not None
         keep(self.dearest, (usage.usd or 0, usage.tokens, run.ended, run.fields.run_id, run.fields.turns, is_priced))
 
-    def dearest_runs(self) -> list[dict[str, Any]]:
-        return [
+    def to_data(self) -> dict[str, Any]:
+        tools, exceptions = (
+            [{"name": name, "runs": runs} for name, runs in counts.most_common(_MOST_CAUSES)]
+            for counts in (self.tools, self.exceptions)
+        )
+        runs = [
             {"run_id": run_id, "usd": usd if is_priced else None, "tokens": round(tokens), "turns": round(turns)}
             for usd, tokens, _, run_id, turns, is_priced in sorted(self.dearest, reverse=True)
         ]
+        return {"tools": tools, "exceptions": exceptions, "run_ids": [run["run_id"] for run in runs], "dearest": runs}
 
 
 class RunTable:
@@ -74,8 +79,6 @@ class RunTable:
         self.groups: dict[str | None, int] = {}
         self.causes: list[Causes] = []
         """By the id of the ending."""
-        self.caps: dict[str, Counter[float]] = {measure: Counter() for measure in MEASURES}
-        """How many runs each limit was in force for."""
         self.firings: dict[str, Counter[Ending]] = {"watched": Counter(), "nudges": Counter()}
         """How many runs each code fired in without stopping them, by the status that they came to."""
         self.estimated = self.in_jobs = 0
@@ -83,26 +86,61 @@ class RunTable:
         self._nestings = array("q")
         """In pairs: a nested run's row, and the hash of the id of a run around it."""
         self._latest = 0.0, b""
-        self._policies: defaultdict[bytes, int] = defaultdict(int)
+        self._caps: Counter[_Caps] = Counter()
         cells = array("d")
         for run in selection:
             self._add(run, cells)
-        self._count_caps()
-        width = 2 + len(MEASURES)
-        self.times, self.largest_prompts, *measures = (cells[start::width] for start in range(width))
+        self.times, self.largest_prompts, *measures = np.asarray(cells).reshape(-1, 2 + len(MEASURES)).T
         self.columns = dict(zip(MEASURES, measures, strict=True))
+        self.unpriced = int(np.isnan(self.columns["usd"]).sum())
         if not len(self):
             raise ValueError(selection.why_empty())
         if list(self.groups) == [None]:
             cure = "only a run inside guard.job() has one" if by == "job_id" else selection.tags_hint()
             raise ValueError(f"the tag {by!r} is on none of the {counted(len(self), 'run')}; {cure}")
-        self.latest_policy: Mapping[str, Any] = json.loads(self._latest[1].decode(errors="replace"))
+        self.latest_policy: Mapping[str, Any] = json.loads(self._latest[1])
 
     def __len__(self) -> int:
         return len(self.ending_ids)
 
-    def counts(self) -> Counter[Ending]:
-        return Counter(dict(zip(self.endings, np.bincount(self.ending_ids).tolist(), strict=True)))
+    def counts(self, rows: Rows | slice = slice(None)) -> Counter[Ending]:
+        runs = np.bincount(np.asarray(self.ending_ids)[rows], minlength=len(self.endings))
+        return +Counter(dict(zip(self.endings, runs.tolist(), strict=True)))
+
+    def rows_of(self, endings: Iterable[Ending]) -> Rows:
+        return np.flatnonzero(np.isin(self.ending_ids, [self.endings[ending] for ending in endings]))
+
+    def caps(self, measure: str) -> Counter[float]:
+        """How many runs each limit was in force for."""
+        limits: Counter[float] = Counter()
+        for caps, runs in self._caps.items():
+            limits.update({limit: runs for capped, limit in caps if capped == measure})
+        return limits
+
+    def sample(self, measure: str, rows: Rows) -> Sample:
+        values = self.columns[measure][rows]
+        return np.sort(values[~np.isnan(values)])
+
+    def summary(self, measure: str, rows: Rows) -> dict[str, Any] | None:
+        """None when no run has a figure, as with usd when no model has a price."""
+        if not len(sample := self.sample(measure, rows)):
+            return None
+        total = each = math.fsum(sample.data)
+        if len(addends := self.addends(measure, rows)) < len(rows):
+            total = math.fsum(self.sample(measure, addends).data)
+        ranks = {"min": 0, "p50": 50, "p90": 90, "p99": 99, "max": 100}
+        figures = {name: in_units(measure, percentile(sample, percent)) for name, percent in ranks.items()}
+        return {"runs": len(sample), "total": in_units(measure, total), "mean": each / len(sample), **figures}
+
+    def cautions(self) -> list[Caution]:
+        """What makes figures from this table less than exact."""
+        cautions = [Caution("skipped_lines", problem) for problem in self.selection.problems()]
+        if 0 < self.unpriced < len(self):
+            runs = counted(self.unpriced, "run")
+            cautions.append(Caution("unpriced", f"{runs} used a model with no price; dollar figures leave them out"))
+        if self.estimated:
+            cautions.append(Caution("estimated", f"the usage of {counted(self.estimated, 'run')} is an estimate"))
+        return cautions
 
     def addends(self, measure: str, rows: Rows) -> Rows:
         """Those of `rows` to add up. What a nested run spent is in the figure of each run around it already."""
@@ -138,17 +176,14 @@ class RunTable:
         policy = bytes(fields.policy)
         if run.ended >= self._latest[0]:
             self._latest = run.ended, policy
-        self._policies[policy] += 1
-        if len(self._policies) > _MOST_POLICIES:
-            self._count_caps()
+        self._caps[_caps_in(policy)] += 1
         if self.by is not None:
             self.group_ids.append(self.groups.setdefault(fields.tag(self.by), len(self.groups)))
 
-    def _count_caps(self) -> None:
-        for policy, runs in self._policies.items():
-            for measure, limit in caps_of(json.loads(policy.decode(errors="replace"))).items():
-                self.caps[measure][limit] += runs
-        self._policies.clear()
+
+@lru_cache(maxsize=1000)
+def _caps_in(policy: bytes) -> _Caps:
+    return frozenset(caps_of(json.loads(policy)).items())
 
 
 def rows_by(places: ArrayLike, count: int) -> list[Rows]:
@@ -157,32 +192,9 @@ def rows_by(places: ArrayLike, count: int) -> list[Rows]:
     return np.split(rows, np.cumsum(np.bincount(places, minlength=count)[:count]))[:count]
 
 
-def sample_of(column: ArrayLike, rows: Rows) -> Sample:
-    values = np.asarray(column)[rows]
-    return np.sort(values[~np.isnan(values)])
-
-
 def in_units(measure: str, value: float) -> float:
     """Counts are ints, though columns hold them as floats."""
     return float(value) if measure in ("usd", "seconds") else round(value)
-
-
-def share_data(share: Share) -> dict[str, Any]:
-    return {"runs": share.hits, "share": share.value, "interval": list(share.interval())}
-
-
-def summary(table: RunTable, measure: str, rows: Rows) -> dict[str, Any] | None:
-    """None when no run has a figure, as with usd when no model has a price."""
-    sample = sample_of(table.columns[measure], rows)
-    if not len(sample):
-        return None
-    addends = table.addends(measure, rows)
-    total = each = math.fsum(sample.data)
-    if len(addends) < len(rows):
-        total = math.fsum(sample_of(table.columns[measure], addends).data)
-    ranks = {"min": 0, "p50": 50, "p90": 90, "p99": 99, "max": 100}
-    figures = {name: in_units(measure, percentile(sample, percent)) for name, percent in ranks.items()}
-    return {"runs": len(sample), "total": in_units(measure, total), "mean": each / len(sample), **figures}
 
 
 def histogram(measure: str, by_status: Mapping[str, Sample], p99: float, caps: Iterable[float]) -> dict[str, Any]:

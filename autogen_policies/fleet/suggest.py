@@ -4,26 +4,25 @@ from __future__ import annotations
 
 import math
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Mapping
 from decimal import ROUND_CEILING, Context, Decimal
-from itertools import compress
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ..core.policy import Policy
 from ..core.text import counted
 from ..policies.policy_data import Data, exact_leaf, from_data, to_data
 from .log_reader import MEASURES, STATUSES
 from .policy_review import CAP_SETTINGS, Caution, alternatives, caps_of, limits_whole_run, own_caps, review
-from .report import input_cautions
 from .run_table import Ending, RunTable, in_units
 
 VERSION = 1
 
 _AUTOGENS_CAPS = {"max_round", "autogen_max_turns", "reply_cap"}
 _CAP_CODES = {"max_turns", "max_messages", "max_tool_calls", "budget", "shared_budget", "timeout", *_AUTOGENS_CAPS}
-# Some programs always end so, as one that is built to run a set number of rounds. Beside successes, they are no guide.
+# These endings count as healthy only in a log with no better ones, such as that of a team built to run set rounds.
 _MAY_BE_HEALTHY = {"no_answer", "no_edge", "direct_call", *_AUTOGENS_CAPS}
 # A hard budget holds a call's worst case, and without the model's tokenizer it counts each byte of the prompt as a
 # token. So a run needs room for more than it is billed.
@@ -40,13 +39,10 @@ def suggest_limits(table: RunTable, *, keep: float = 99, headroom: float = 25) -
     if not 0 < keep < 100 or not 0 <= headroom <= 10_000:
         raise ValueError("keep must lie between 0 and 100, and headroom from 0 to 10,000")
     endings, doubts = _healthy_endings(table)
-    is_healthy = [ending in endings for ending in table.endings]
-    healthy = bytes(is_healthy[ending] for ending in table.ending_ids)
-    count = sum(healthy)
+    count = len(healthy := table.rows_of(endings))
     parts, cautions = _rebuildable_parts(table.latest_policy)
     current = caps_of({"any": parts})
-    priced = sum(not math.isnan(usd) for usd in table.columns["usd"])
-    has_prices = priced == len(table) and any(compress(table.columns["usd"], healthy))
+    has_prices = not table.unpriced and table.columns["usd"][healthy].any()
     is_hard = all(part.get("hard", True) for part in parts if part.get("type") == "Budget" and own_caps(part))
     wanted = {"turns", "seconds", "usd" if has_prices else "tokens", *current}
     # With n healthy runs, a new one passes the value of this rank with a chance of at most 1 - keep.
@@ -54,7 +50,7 @@ def suggest_limits(table: RunTable, *, keep: float = 99, headroom: float = 25) -
     limits: dict[str, Data] = {}
     for measure in filter(wanted.__contains__, MEASURES):
         needs = _needs(table, measure) if is_hard and measure in _HELD_MEASURES else table.columns[measure]
-        used, needed = (_at_rank(compress(values, healthy), rank) for values in (table.columns[measure], needs))
+        used, needed = (_at_rank(values[healthy], rank) for values in (table.columns[measure], needs))
         if needed or measure in ("turns", "seconds"):
             limits[measure] = {
                 "used": in_units(measure, used),
@@ -80,7 +76,7 @@ def suggest_limits(table: RunTable, *, keep: float = 99, headroom: float = 25) -
         "limits": limits,
         "policy": to_data(policy, exact_leaf),
         **effect,
-        "warnings": [caution._asdict() for caution in cautions + input_cautions(table, priced)],
+        "warnings": [caution._asdict() for caution in cautions + table.cautions()],
     }
 
 
@@ -97,16 +93,16 @@ def _healthy_endings(table: RunTable) -> tuple[set[Ending], list[Caution]]:
     return likely, [Caution("no_successes", sentence)]
 
 
-def _needs(table: RunTable, measure: str) -> Iterator[float]:
+def _needs(table: RunTable, measure: str) -> NDArray[np.float64]:
     """What each run spent, plus the room to hold its largest prompt, at the run's average price of a token."""
-    tokens = table.columns["prompt_tokens" if measure == "prompt_tokens" else "tokens"]
-    for spent, size, prompt in zip(table.columns[measure], tokens, table.largest_prompts, strict=True):
-        yield spent + spent / size * (_BYTES_PER_TOKEN - 1) * prompt if size else spent
+    spent, tokens = table.columns[measure], table.columns["prompt_tokens" if measure == "prompt_tokens" else "tokens"]
+    price = np.divide(spent, tokens, out=np.zeros(len(table)), where=tokens > 0)
+    return np.asarray(spent + price * (_BYTES_PER_TOKEN - 1) * table.largest_prompts)
 
 
-def _at_rank(values: Iterable[float], rank: int) -> float:
-    sample = sorted(value for value in values if not math.isnan(value))
-    return sample[min(rank, len(sample)) - 1] if sample else 0
+def _at_rank(values: NDArray[np.float64], rank: int) -> float:
+    sample = np.sort(values[~np.isnan(values)])
+    return float(sample[min(rank, len(sample)) - 1]) if len(sample) else 0
 
 
 def _limit(measure: str, needed: float, headroom: float) -> float:
@@ -147,28 +143,22 @@ def _effect(table: RunTable, limits: Mapping[str, dict[str, Any]], healthy: set[
     """What the limits would have cut and saved; and, by code, the runs that a cap stopped near or under them."""
     reach = np.zeros(len(table))  # How far each run went, as a multiple of the first limit that it would have met.
     for measure, figures in limits.items():
-        multiples = np.asarray(table.columns[measure]) / figures["limit"]
+        multiples = table.columns[measure] / figures["limit"]
         figures["runs_over"] = int((multiples > 1).sum())
         reach = np.fmax(reach, multiples)  # fmax ignores the NaN of a run with no price.
-    endings = list(table.endings)
-    cut, healthy_cut = dict.fromkeys(STATUSES, 0), 0
-    censored: Counter[str] = Counter()
-    for ending, multiple in zip(table.ending_ids, reach.tolist(), strict=True):
-        status, code = endings[ending]
-        cut[status] += multiple > 1
-        if endings[ending] in healthy:
-            healthy_cut += multiple > 1
-        elif status == "fuse" and code in _CAP_CODES and multiple < _CLEAR_OF_SUCCESSES:
-            censored[code] += 1
+    over, near = (table.counts(np.flatnonzero(rows)) for rows in (reach > 1, reach < _CLEAR_OF_SUCCESSES))
+    cut = {status: sum(runs for ending, runs in over.items() if ending.status == status) for status in STATUSES}
+    capped = (ending for ending in near if ending.status == "fuse" and ending.code in _CAP_CODES)
+    censored = Counter({ending.code: near[ending] for ending in capped if ending not in healthy})
     spent, saved = {}, {}
     for measure in _SAVINGS:
         rows = table.addends(measure, np.arange(len(table)))
-        values = np.nan_to_num(np.asarray(table.columns[measure])[rows])
+        values = np.nan_to_num(table.columns[measure][rows])
         spent[measure] = in_units(measure, math.fsum(values.data))
         saved[measure] = in_units(measure, math.fsum((values - values / np.maximum(reach, 1)[rows]).data))
-    if all(map(math.isnan, table.columns["usd"])):
+    if table.unpriced == len(table):
         del spent["usd"], saved["usd"]
-    return {"cut": cut, "healthy_cut": healthy_cut, "spent": spent, "saved": saved}, censored
+    return {"cut": cut, "healthy_cut": sum(over[end] for end in healthy), "spent": spent, "saved": saved}, censored
 
 
 def _too_few(count: int, rank: int, keep: float) -> list[Caution]:

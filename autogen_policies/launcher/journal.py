@@ -79,7 +79,7 @@ class Entry(NamedTuple):
     watched: set[str]
 
     @classmethod
-    def of(cls, line: bytes) -> Entry:
+    def of(cls, line: str | bytes) -> Entry:
         run = json.loads(line)
         totals = (run["usage"][name] for name in ("prompt_tokens", "completion_tokens", "calls", "usd", "estimated"))
         watched = {reason["code"] for reason in run["watched"]}

@@ -1,8 +1,9 @@
-"""Checks a list of message dicts and names its speakers, for a file and for `replay` alike."""
+"""Checks a list of message dicts, with their usage, and names its speakers, for a file and for `replay` alike."""
 
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
+from decimal import Decimal
 from typing import Any
 
 from ..core.text import shorten
@@ -11,6 +12,8 @@ SYSTEM_ROLES = ("system", "developer")
 
 _PAYLOADS = frozenset({"content", "tool_calls", "function_call", "tool_responses"})
 _LABELS = frozenset({"role", "name", "tool_call_id", "finish_reason", "usage", "model", "handoff"})
+_TOKEN_COUNTS = ("prompt_tokens", "completion_tokens")
+_LARGEST = 10**12
 
 
 def has_payload(item: object) -> bool:
@@ -46,6 +49,33 @@ def checked(messages: Iterable[Mapping[str, Any]]) -> tuple[list[Mapping[str, An
             keys = shorten(", ".join(map(str, raw)), 200)
             raise ValueError(f'message {index} has no text under a known key; it has {keys}, and needs "content"')
     return listed, is_agentchat
+
+
+def token_count(value: object) -> int | None:
+    """Spreadsheets and data frames turn 12 into 12.0 or "12"."""
+    if isinstance(value, str) and value.isdecimal() and len(value) < 20:
+        value = int(value)
+    return None if (number := cost_of(value)) is None else int(number)
+
+
+def cost_of(value: object) -> Decimal | None:
+    is_number = isinstance(value, int | float) and not isinstance(value, bool) and 0 <= value < _LARGEST
+    return Decimal(str(value)) if is_number else None
+
+
+def with_sound_usage(raw: Mapping[str, Any]) -> Mapping[str, Any]:
+    """The message, with both token counts of its usage as ints. Raises ValueError if they cannot be read."""
+    if (usage := raw.get("usage")) is None:
+        return raw
+    if type(usage) is dict:  # The usual case, kept fast.
+        prompt, completion = usage.get("prompt_tokens"), usage.get("completion_tokens")
+        if type(prompt) is int and type(completion) is int and 0 <= prompt < _LARGEST and 0 <= completion < _LARGEST:
+            return raw
+    if isinstance(usage, Mapping) and any(name in usage for name in _TOKEN_COUNTS):
+        counts = {name: token_count(usage.get(name) or 0) for name in _TOKEN_COUNTS}
+        if None not in counts.values():
+            return {**raw, "usage": {**usage, **counts}}
+    raise ValueError("it needs prompt_tokens and completion_tokens, as whole numbers")
 
 
 def with_speakers(messages: list[Any]) -> list[Any]:

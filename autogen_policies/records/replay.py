@@ -1,28 +1,31 @@
-"""Runs a policy over a recorded chat, and works out what stopping there would have saved."""
+"""Runs a policy over a recorded chat, with a meter that reads the spending off its messages."""
 
 from __future__ import annotations
 
 import warnings
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import replace
+from decimal import Decimal
+from functools import reduce
+from typing import Any
 
 from ..core.judge import Judge
 from ..core.outcome import Outcome
 from ..core.policy import Policy, as_policy
-from ..core.reader import shows_an_executor
+from ..core.reader import NOT_RUN, exit_code, shows_an_executor, tool_calls
 from ..core.stop import stop_for
-from ..core.text import shorten
-from ..core.usage import Charge, Usage
-from ..meter.prices import PriceList, Prices
+from ..core.text import shorten, text_of
+from ..core.usage import Amount, Charge
+from ..meter.prices import PriceList, Prices, unpriced
+from ..meter.tokens import rough_counter
 from ..wording.progress import Progress
-from .messages import checked, with_speakers
-from .recorded_meter import RecordedMeter, with_price
-
-if TYPE_CHECKING:
-    from .importers import Chat
+from .importers import read_messages
+from .messages import SYSTEM_ROLES, cost_of, token_count
 
 _ENDED = stop_for("end_of_messages")
+_TOKENS_AROUND_A_MESSAGE = 4
+# What the guard and AG2's conditional handoffs say in an agent's name.
+_NOTICES = (NOT_RUN, "[Handing off to ")
 
 
 def replay(
@@ -33,18 +36,12 @@ def replay(
     `messages` are classic AutoGen's dicts, OpenAI's, or AgentChat's `message.dump()`s. `model` and `prices` price the
     tokens of messages that do not carry a "model" of their own.
     """
-    listed, is_agentchat = checked(messages)
-    problems = []
-    if is_agentchat:
-        from .importers import read_messages  # Only now, because the importers are slow to load.
-
-        recording = read_messages(listed)
-        listed, problems = [*recording.chats[0].messages], recording.problems
-        if (runs := len(recording.chats)) > 1:
-            cure = "autogen_policies.records.importers.read_messages gives each of them"
-            problems.append(f"the messages hold {runs:,} runs, and only the first was replayed; {cure}")
-    outcome, notes = replay_chat(with_speakers(listed), policy, model=model, prices=prices)
-    for sentence in (*problems, *notes):
+    recording = read_messages(messages)
+    outcome, notes = replay_chat(recording.chats[0].messages, policy, model=model, prices=prices)
+    if (runs := len(recording.chats)) > 1:
+        cure = "autogen_policies.records.importers.read_messages gives each of them"
+        notes.append(f"the messages hold {runs:,} runs, and only the first was replayed; {cure}")
+    for sentence in (*recording.problems, *notes):
         warnings.warn(sentence, stacklevel=2)
     return outcome
 
@@ -57,12 +54,11 @@ def replay_chat(
     run = Judge(as_policy(policy), progress=Progress(), meter=meter, live=False, runs_code=shows_an_executor(messages))
     meter.follow(run.transcript.messages, priced=run.requirements.prices)
     for raw in messages:
-        role = raw.get("role")
-        if role == "system" or role == "developer":
+        if raw.get("role") in SYSTEM_ROLES:
             run.record(raw)
             continue
         if run.watches_turns:
-            run.before_turn(str(raw.get("name") or role))
+            run.before_turn(_agent_of(raw))
             if run.verdict:
                 break
         run.observe(raw)
@@ -81,7 +77,7 @@ def replay_chat(
 
 def _absent_names(wanted: Mapping[str, object], messages: Sequence[Mapping[str, Any]]) -> list[str]:
     """A live guard raises for such a name. A recording shows only who spoke, so here it may be a silent member's."""
-    speakers = {str(raw.get("name") or raw.get("role")) for raw in messages if raw.get("role") != "system"}
+    speakers = {_agent_of(raw) for raw in messages if raw.get("role") != "system"}
     present = speakers | {str(raw["handoff"]) for raw in messages if "handoff" in raw}
     listing = shorten(", ".join(sorted(present)), 300)
     return [
@@ -92,41 +88,106 @@ def _absent_names(wanted: Mapping[str, object], messages: Sequence[Mapping[str, 
     ]
 
 
-@dataclass(frozen=True)
-class Cost:
-    messages: int
-    charges: tuple[Charge, ...]
+class RecordedMeter:
+    """A message is billed for the "usage" it carries. A reply without one is billed for itself and all before it."""
 
-    @property
-    def usage(self) -> Usage:
-        return Usage.of(self.charges)
+    def __init__(self, model: str | None, prices: PriceList) -> None:
+        self._model = model
+        self._prices = prices
+        self._messages: Sequence[Mapping[str, Any]] = ()
+        self._priced = False
+        self._read = 0
+        self._has_task = False
+        self._sized = 0
+        self._history_tokens = 0
+        self._total = Amount()
+        self._attributed = 0
+        self._by_agent: dict[str, Amount] = {}
+        # Plain tuples: most replays never look at them, and a Charge costs as much as a check.
+        self._billed: list[tuple[int, str | None, int, int, int, Decimal | None]] = []
 
-    @classmethod
-    def total(cls, costs: Iterable[Cost]) -> Cost:
-        costs = list(costs)
-        return cls(sum(cost.messages for cost in costs), tuple(charge for cost in costs for charge in cost.charges))
+    def follow(self, messages: Sequence[Mapping[str, Any]], priced: bool) -> None:
+        """Meter this growing list. With `priced`, a model with no price is an error."""
+        self._messages = messages
+        self._priced = priced
+
+    def total(self) -> Amount:
+        while self._read < len(self._messages):
+            self._bill(self._read, self._messages[self._read])
+            self._read += 1
+        return self._total
+
+    def budgeted(self, agents: Collection[str] | None) -> Amount:
+        total = self.total()
+        if agents is None:
+            return total
+        for index, _, *figures in self._billed[self._attributed :]:
+            agent = _agent_of(self._messages[index])
+            self._by_agent[agent] = self._by_agent.get(agent, Amount()).plus(Amount._make(figures))
+        self._attributed = len(self._billed)
+        return reduce(Amount.plus, filter(None, map(self._by_agent.get, agents)), Amount())
+
+    def charges(self) -> tuple[Charge, ...]:
+        self.total()
+        charges = []
+        for index, model, prompt, completion, calls, usd in self._billed:
+            raw, amount = self._messages[index], Amount(prompt, completion, calls, usd)
+            charges.append(Charge(index, _agent_of(raw), model or "", amount, estimated=raw.get("usage") is None))
+        return tuple(charges)
+
+    def _bill(self, index: int, raw: Mapping[str, Any]) -> None:
+        if raw.get("role") in SYSTEM_ROLES:
+            return
+        is_task, self._has_task = not self._has_task, True
+        usage = raw.get("usage")
+        calls, usd = 1, None
+        if usage is not None:
+            prompt, completion = usage["prompt_tokens"], usage["completion_tokens"]
+            if not prompt and not completion:
+                return
+            if len(usage) > 2:  # An imported message sums up every call behind it, such as a speaker selection.
+                calls, usd = token_count(usage.get("calls")) or 1, cost_of(usage.get("usd"))
+        elif is_task or not _was_written_by_a_model(raw):
+            return
+        else:
+            prompt = self._tokens_before(index)
+            completion = self._tokens_before(index + 1) - prompt - _TOKENS_AROUND_A_MESSAGE
+        model = own if isinstance(own := raw.get("model"), str) and own else self._model
+        if model and usd is None:
+            if tariff := self._prices.find(model):
+                usd = tariff.rates(prompt).cost(prompt, completion)
+            elif self._priced:
+                raise unpriced(model)
+        self._billed.append((index, model, prompt, completion, calls, usd))
+        prompts, completions, all_calls, cost = self._total
+        cost = None if cost is None or usd is None else cost + usd
+        self._total = Amount(prompts + prompt, completions + completion, all_calls + calls, cost)
+
+    def _tokens_before(self, index: int) -> int:
+        if self._sized < index:
+            count = rough_counter(self._model)
+            for raw in self._messages[self._sized : index]:
+                calls = sum(count(call.name) + count(call.arguments) for call in tool_calls(raw))
+                self._history_tokens += count(text_of(raw.get("content"))) + calls + _TOKENS_AROUND_A_MESSAGE
+            self._sized = index
+        return self._history_tokens
 
 
-@dataclass(frozen=True)
-class Saving:
-    outcome: Outcome
-    recorded: Cost
-    saved: Cost
-    notes: list[str]
+def with_price(charge: Charge, model: str | None, prices: PriceList) -> Charge:
+    """A call that was recorded with no cost gets one, at its own model's price or else at that of `model`."""
+    prompt, completion, _, usd = charge.amount
+    tariffs = (prices.find(name) for name in (charge.model, model) if name)
+    if usd is not None or (tariff := next(filter(None, tariffs), None)) is None:
+        return charge
+    return charge._replace(amount=charge.amount._replace(usd=tariff.rates(prompt).cost(prompt, completion)))
 
 
-def saving(chat: Chat, policy: Policy, model: str | None = None) -> Saving:
-    """Replay `chat`. Calls with no known price are priced as `model`. A summary is paid for wherever the chat stops."""
-    prices = PriceList()
-    messages = chat.messages
-    if model is not None:
-        messages = [raw if prices.find(raw.get("model") or model) else {**raw, "model": None} for raw in messages]
-    outcome, notes = replay_chat(messages, policy, model=model)
-    meter = RecordedMeter(model, prices)
-    meter.follow(messages, priced=False)
-    charges = meter.charges() if chat.charges is None else chat.charges
-    if model is not None:
-        charges = tuple(with_price(charge, model, prices) for charge in charges)
-    kept = len(messages) if outcome.reason.code == "end_of_messages" else outcome.reason.index + 1
-    spared = tuple(charge for charge in charges if kept <= charge.message_index < len(messages))
-    return Saving(outcome, Cost(len(messages), charges), Cost(len(messages) - kept, spared), notes)
+def _agent_of(raw: Mapping[str, Any]) -> str:
+    return str(raw.get("name") or raw.get("role"))
+
+
+def _was_written_by_a_model(raw: Mapping[str, Any]) -> bool:
+    if raw.get("role") in ("tool", "function") or "handoff" in raw:  # The call that asked for a handoff is billed.
+        return False
+    text = text_of(raw.get("content"))
+    return bool(tool_calls(raw)) or (bool(text) and exit_code(text) is None and not text.startswith(_NOTICES))

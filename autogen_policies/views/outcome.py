@@ -40,7 +40,7 @@ def run_page(outcome: LoggedOutcome) -> str:
     facts = (_fact(label, fact) for label, fact in facts_of(outcome))
     note = div("section soft", outcome.transcript_note) if outcome.transcript_note else None
     card = div("card", verdict(outcome, facts), result(outcome), _record(outcome), note)
-    subtitle = span("soft", f"{shorten(outcome.run_id)} · ended {minute(outcome.time)} UTC")
+    subtitle = span("soft", f"{shorten(outcome.run_id)} · ended {minute(outcome.run.ended)} UTC")
     return page(f"Run {short_ids([outcome.run_id])[0]}", subtitle, card)
 
 
@@ -59,7 +59,7 @@ def _record(outcome: Outcome) -> Content:
     story, is_logged = Story(outcome), isinstance(outcome, LoggedOutcome)
     spenders = _by_agent(story) if outcome.usage.by_agent else None
     return (
-        _totals(story, outcome.message_count if isinstance(outcome, LoggedOutcome) else len(outcome.messages)),
+        _totals(story),
         div("columns", curve(story), spenders) if outcome.charges else spenders,
         transcript(story, whole=is_logged) if outcome.messages else None,
     )
@@ -110,11 +110,11 @@ def _answer(answer: object) -> Html:
         return text_block(text_of(answer), "code")
 
 
-def _totals(story: Story, message_count: int) -> Html:
+def _totals(story: Story) -> Html:
     outcome, usage = story.outcome, story.outcome.usage
     values = {
         "turns": outcome.turns,
-        "messages": message_count,
+        "messages": outcome.run.fields.message_count if isinstance(outcome, LoggedOutcome) else len(outcome.messages),
         **{unit: getattr(usage, unit) for unit in ("calls", "tokens", "prompt_tokens", "completion_tokens", "usd")},
         "seconds": outcome.seconds,
     }

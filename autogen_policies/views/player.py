@@ -14,17 +14,16 @@ from ..core.outcome import Outcome
 from ..core.policy import Policy
 from ..core.text import counted
 from ..core.usage import Usage
-from ..fleet.log_reader import Filters, Selection
+from ..fleet.log_reader import Selection
 from ..fleet.run_line import LoggedOutcome, outcome_of_run
 from ..meter.prices import PriceList, Prices
 from ..policies.counts import MaxMessages
 from ..records.importers import Recording, read_chats, read_messages
 from ..records.importers.chat import Chat, billed_chat
-from ..records.recorded_meter import with_price
-from ..records.replay import replay_chat
+from ..records.replay import replay_chat, with_price
+from ..records.savings import not_replayed
 from .markup import BASE, CHAT, Content, Html, div, root, span, stylesheet
 from .outcome import banner, curve, result, running_totals, verdict
-from .savings import not_replayed
 from .story import Story
 from .transcript import reel
 
@@ -86,15 +85,14 @@ def _opened(source: Source, number: int | None, run_id: str | None) -> Outcome |
     if isinstance(source, Mapping | bytes) or not isinstance(source, Iterable):
         cure = "pass an Outcome, a list of message dicts such as chat_history, or the path of a recorded chat"
         raise TypeError(f"source is a {type(source).__name__}; {cure}")
-    messages = list(source)
-    return _picked(read_messages(messages), number, "the list") if messages else Chat([])
+    return _picked(read_messages(source), number, "the list")
 
 
 def _logged(path: str, run_id: str) -> Outcome:
     if not isinstance(run_id, str) or not run_id:
         raise ValueError(f"run_id is {run_id!r}; pass the start of an id as text, as `autogen-policies runs` lists it")
-    outcome = outcome_of_run(Selection([path], Filters()).find(run_id))
-    if outcome.message_count and not outcome.messages:
+    outcome = outcome_of_run(Selection([path]).find(run_id))
+    if outcome.run.fields.message_count and not outcome.messages:
         raise ValueError(f"the log holds no messages of this run ({outcome}); log with Guard(log_messages=True)")
     return outcome
 

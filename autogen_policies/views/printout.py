@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from ..core.message import Message
 from ..core.text import counted, text_of
 from ..core.usage import Usage
-from ..fleet.run_line import LoggedOutcome, LoggedRun, time_text
+from ..fleet.run_line import LoggedOutcome, LoggedRun
 from . import tables
 from .story import Story, abridged, facts_of
 from .tables import Data, Groups, Table, clipped, figure, minute, name, percent, short_ids
@@ -64,14 +64,14 @@ def print_live_runs(runs: Sequence[LoggedRun]) -> None:
 
 
 def print_run(outcome: LoggedOutcome) -> None:
-    story, reason = Story(outcome), outcome.reason
+    story, reason, turns = Story(outcome), outcome.reason, counted(outcome.turns, "turn")
     speaker = f", from {clipped(reason.speaker)}" if reason.speaker else ""
     say(f"{outcome.status}: {reason.code} at message {reason.index:,}{speaker}", "bold")
     facts = [
         ("Why", clipped(reason.sentence, 1000)),
         *facts_of(outcome),
         ("Run", outcome.run_id),
-        ("Ended", f"{minute(outcome.time)} UTC, after {counted(outcome.turns, 'turn')} and {outcome.seconds:,.1f} s"),
+        ("Ended", f"{minute(outcome.run.ended)} UTC, after {turns} and {outcome.seconds:,.1f} s"),
         ("Tags", " ".join(clipped(f"{tag}={text_of(value)}", 200) for tag, value in outcome.tags.items())),
         ("Policy", repr(outcome.policy)),
     ]
@@ -126,11 +126,11 @@ def _ending(run: LoggedRun) -> list[str]:
     reason = run.fields.reason
     cause = reason.exception() or ", ".join(reason.tools())
     why = clipped(reason.code) + (f" ({clipped(cause)})" if cause else "")
-    return [minute(time_text(run.ended)), run.fields.status, why]
+    return [minute(run.ended), run.fields.status, why]
 
 
 def _progress(run: LoggedRun) -> list[str]:
-    return [minute(time_text(run.ended - run.fields.seconds)), clipped(run.fields.reason.speaker or "-")]
+    return [minute(run.ended - run.fields.seconds), clipped(run.fields.reason.speaker or "-")]
 
 
 def _spending(usage: Usage) -> Table:

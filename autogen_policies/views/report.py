@@ -9,8 +9,8 @@ from collections.abc import Iterable, Iterator, Mapping
 from datetime import UTC, datetime
 
 from ..core.text import counted, shorten
-from ..fleet.comparison import PERIOD_SECONDS
 from ..fleet.log_reader import STATUSES
+from ..fleet.report import PERIOD_SECONDS
 from ..fleet.run_line import parse_time
 from . import tables
 from .markup import Content, Html, axis, bar, div, element, levels, page, plot, section, span, table, tile

@@ -50,7 +50,7 @@ class Story:
             for reason in reasons:
                 self.findings.setdefault(reason.index, []).append(Finding(effect, reason))
                 self.repeated.update(_repeated(reason))
-        names = [message.speaker for message in self.messages if not is_system(message.raw)]
+        names = [message.speaker for message in self.messages if not _is_system(message.raw)]
         self._places = {name: place for place, name in enumerate(dict.fromkeys([*names, *outcome.usage.by_agent]))}
 
     @property
@@ -76,7 +76,7 @@ class Story:
         """What is worth noting about a message, in a word or two each."""
         unapproved = marked if isinstance(marked := message.raw.get("not_approved"), list) else []
         marks = {
-            message.kind: message.kind != "reply" and not is_system(message.raw),
+            message.kind: message.kind != "reply" and not _is_system(message.raw),
             "calls": bool(message.calls),
             "not approved": bool(unapproved),
             "failed": any(each.failed and not (each.call and each.call.id in unapproved) for each in message.results),
@@ -96,13 +96,17 @@ class Story:
 
 def facts_of(outcome: LoggedOutcome) -> list[tuple[str, str]]:
     """What a logged run's line says beyond its verdict and its usage, each fact with a label."""
-    relatives = {"Job": outcome.job_id, "Inside": outcome.nested_in, "Resumes": outcome.resumed_from}
-    return [
-        *((label, ", ".join(names)) for label, names in outcome.causes.items()),
+    reason, outer = outcome.run.fields.reason, outcome.run.fields.nested_in
+    facts = [
+        ("Tool", ", ".join(reason.tools())),
+        ("Exception", reason.exception()),
         *(("Watched", str(watched)) for watched in outcome.watched),
         *(("Nudged", str(nudge)) for nudge in outcome.nudges),
-        *((label, run_id) for label, run_id in relatives.items() if run_id),
+        ("Job", outcome.job_id),
+        ("Inside", outer[0] if outer else None),
+        ("Resumes", outcome.resumed_from),
     ]
+    return [(label, fact) for label, fact in facts if fact]
 
 
 def abridged(text: str) -> str:
@@ -111,7 +115,7 @@ def abridged(text: str) -> str:
     return f"{text[:half]}\n[… {counted(left_out, 'character')} not shown …]\n{text[-half:]}" if left_out > 0 else text
 
 
-def is_system(raw: Mapping[str, Any]) -> bool:
+def _is_system(raw: Mapping[str, Any]) -> bool:
     return raw.get("role") in ("system", "developer")
 
 
@@ -119,7 +123,7 @@ def _read(outcome: Outcome) -> Iterator[Message]:
     reader = Reader(runs_code=False)
     for index, raw in enumerate(outcome.messages):
         # A system message is read apart, or it would pass for the task.
-        yield (Reader() if is_system(raw) else reader).read(raw, index)
+        yield (Reader() if _is_system(raw) else reader).read(raw, index)
 
 
 def _repeated(reason: Reason) -> list[int]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
+from datetime import UTC, datetime
 from typing import Any, NamedTuple
 
 from ..core.text import counted, dollars
@@ -88,9 +89,10 @@ def percent(share: float) -> str:
     return ">99.9%" if 0.999 < share < 1 else f"{share:.1%}"
 
 
-def minute(time: str) -> str:
-    """A time as the log spells it, to the minute."""
-    return time[:16].replace("T", " ")
+def minute(time: str | float) -> str:
+    """A time as the log spells it, or in seconds since 1970, to the minute."""
+    moment = datetime.fromisoformat(time) if isinstance(time, str) else datetime.fromtimestamp(time, UTC)
+    return f"{moment:%Y-%m-%d %H:%M}"
 
 
 def short_ids(run_ids: Sequence[str]) -> list[str]:

@@ -16,7 +16,6 @@ from autogen_policies import (
     WiringError,
     replay,
 )
-from autogen_policies.records import recorded_meter
 from tests.policies.helpers import TASK, ask, ending, results, say, talk
 
 PRICES = {"house": Price(usd_per_million_input=1000, usd_per_million_output=2000)}
@@ -101,7 +100,7 @@ def test_without_usage_each_reply_is_estimated_with_all_that_came_before_it():
 
 def test_tokens_are_not_estimated_until_someone_asks(monkeypatch):
     counted = []
-    monkeypatch.setattr(recorded_meter, "rough_counter", lambda model: counted.append(model) or len)
+    monkeypatch.setattr("autogen_policies.records.replay.rough_counter", lambda model: counted.append(model) or len)
     outcome = replay(talk("A draft."), Keyword() | MaxTurns(5))
     assert not counted
     assert outcome.usage.completion_tokens == len("A draft.")
@@ -116,12 +115,6 @@ def test_a_missing_price_is_never_zero(model, named):
     assert replay(BILLED, Keyword(), model=model).usage.usd is None
     with pytest.raises(WiringError, match=named):
         replay(BILLED, Budget(usd=1), model=model)
-
-
-@pytest.mark.parametrize("usage", [{"total_tokens": 5}, {"prompt_tokens": -1}, {"prompt_tokens": "5"}, 5])
-def test_usage_that_cannot_be_read_is_refused(usage):
-    with pytest.raises(ValueError, match="usage of message 1"):
-        replay([TASK, say("writer", "A draft.", usage=usage)], Budget(tokens=10))
 
 
 def test_the_debug_trace_has_a_line_for_each_message_and_none_of_its_text(caplog):

@@ -14,7 +14,7 @@ from pathlib import Path
 import pytest
 
 from autogen_policies import Guard, Keyword, MaxTurns
-from autogen_policies.fleet import append, live, live_folder
+from autogen_policies.fleet import live, locks
 from autogen_policies.fleet.run_line import parse_run
 from autogen_policies.testing import tool_call
 from tests.fleet.logs import lines_of, run_cli
@@ -69,7 +69,7 @@ def dying_chat(rig, log, after_calls=1, last_act=die):
 
 def killed_at(step, work):
     """`work`, in a process that dies just before the given system call of those that keep the record and the log."""
-    files, steps = {module.__file__ for module in (live, live_folder, append)}, itertools.count()
+    files, steps = {module.__file__ for module in (live, locks)}, itertools.count()
 
     def count(frame, event, function):
         is_a_step = event == "c_call" and frame.f_code.co_filename in files and function.__module__ == "posix"
@@ -271,7 +271,7 @@ def test_a_version_1_record_is_read_and_a_newer_one_is_left_alone(log, version, 
         assert (records(log), record.exists(), log.exists()) == ([], True, False)
         assert "upgrade autogen_policies" in caplog.text
         return
-    run = parse_run(log.read_bytes()).fields
+    run = parse_run(log.read_text()).fields
     assert (run.status, run.reason.code, run.reason.speaker, run.turns) == ("error", "killed", "user", 2)
     assert (run.usage.calls, run.usage.estimated, run.tags) == (2, True, {"prompt": "v2"})
     assert (run.watched[0].code, len(run.job_id)) == ("max_turns", 32)

@@ -26,8 +26,8 @@ from autogen_policies import (
     replay,
     textfile,
 )
-from autogen_policies.fleet import append, run_log
-from autogen_policies.fleet.log_reader import LogReader
+from autogen_policies.fleet import locks, run_log
+from autogen_policies.fleet.log_reader import Selection
 from autogen_policies.fleet.run_log import RunLog
 from tests.fleet.logs import cli_json, lines_of, outcome, run_cli, write_log
 
@@ -122,7 +122,7 @@ def test_tags_may_hold_anything(log):
         deep = [deep]
     tags = {"day": date(2026, 1, 2), "nan": float("nan"), (1, 2): {"b", "a"}, "text": "a\nb\u2028\ud800é"}
     write_log(log, [outcome(tags={**tags, "odd": Unprintable(), "cycle": cycle, "deep": deep, "huge": 10**5000})])
-    [run] = LogReader(log)
+    [run] = Selection([log])
     assert lines_of(log) == [run.record]
     expected = {"day": "2026-01-02", "nan": "nan", "(1, 2)": ["a", "b"], "text": tags["text"], "cycle": ["...", "..."]}
     assert run.record["tags"].items() >= {**expected, "odd": "<Unprintable>"}.items()
@@ -135,7 +135,7 @@ def test_a_job_id_is_logged_only_inside_a_job(log):
 def test_a_message_too_long_for_a_line_loses_its_middle_and_the_run_is_still_read(log):
     messages = [{"content": "Task."}, {"content": "Start " + "漢" * 12_000_000 + " TERMINATE"}]
     write_log(log, [replace(outcome(run_id="long"), messages=messages), outcome()], with_messages=True)
-    long, usual = (run.record for run in LogReader(log))
+    long, usual = (run.record for run in Selection([log]))
     task, reply = (message["content"] for message in long["messages"])
     assert (task, reply[:7], reply[-11:]) == ("Task.", "Start 漢", "漢 TERMINATE")
     assert "characters cut]" in reply
@@ -193,7 +193,7 @@ def test_long_lines_from_many_processes_and_threads_stay_whole_after_a_torn_one(
     root = Path(__file__).parents[2]
     writers = [subprocess.Popen([sys.executable, "-c", WRITER, log, str(n)], cwd=root) for n in range(3)]
     assert [writer.wait(60) for writer in writers] == [0, 0, 0]
-    reader = LogReader(log)
+    reader = Selection([log])
     assert len({run.record["tags"]["id"] for run in reader}) == 120
     assert log.read_text().count("\n") == 121
     assert reader.problems() == [f"{log}: skipped line 1: torn, as when a writer dies in the middle of a line"]
@@ -212,7 +212,7 @@ def test_lines_stay_whole_when_the_system_takes_a_few_bytes_at_a_time(log, monke
 
 def test_a_frozen_holder_of_the_lock_does_not_hang_the_run(log, monkeypatch):
     fcntl = pytest.importorskip("fcntl", reason="locks the file as POSIX does")
-    monkeypatch.setattr(append, "_PATIENCE_SECONDS", 0.05)
+    monkeypatch.setattr(locks, "_PATIENCE_SECONDS", 0.05)
     with log.open("w") as holder:
         fcntl.flock(holder, fcntl.LOCK_EX)
         assert len(lines_of(write_log(log, [outcome()]))) == 1

@@ -131,6 +131,37 @@ def test_a_pairs_unnamed_messages_get_their_speakers_as_in_a_file(tmp_path):
     assert "name" not in messages[3]
 
 
+@pytest.mark.parametrize(
+    ("usage", "tokens", "problem"),
+    [
+        ({"prompt_tokens": "5", "completion_tokens": 2.0}, 7, None),
+        ({"prompt_tokens": 5, "calls": 2, "usd": 0.5}, 5, None),
+        ({"prompt_tokens": 0, "completion_tokens": 0}, 0, None),
+        *((usage, None, "usage of message 1 cannot") for usage in ({"input_tokens": 5}, {"prompt_tokens": -1}, 5)),
+    ],
+)
+def test_usage_is_read_alike_in_a_list_and_in_a_file(usage, tokens, problem, tmp_path, recwarn):
+    messages = [CHAT[0], {**CHAT[1], "usage": usage}]
+    spent, (file,) = replay(messages, Keyword()).usage, report(saved(tmp_path, messages))["files"]
+    recorded = file["chats"][0]["recorded"]
+
+    assert (spent.tokens, spent.calls, spent.usd) == (recorded["tokens"], recorded["calls"], recorded["usd"])
+    assert [str(each.message) for each in recwarn if each.category is UserWarning] == file["problems"]
+    if problem:
+        assert (spent.estimated, problem in file["problems"][0]) == (True, True)
+    else:
+        assert (spent.estimated, spent.tokens, file["problems"]) == (False, tokens, [])
+
+
+def test_a_list_that_may_hold_two_chats_gets_the_warning_that_its_file_gets(tmp_path):
+    said = [("admin", "Task"), ("bot", "7. TERMINATE"), ("admin", "Another task"), ("bot", "8. TERMINATE")]
+    messages = [{"role": "user", "name": name, "content": text} for name, text in said]
+
+    with pytest.warns(UserWarning, match="a guess: the same chat goes on") as caught:
+        replay(messages, Keyword())
+    assert [str(each.message) for each in caught] == read_chats(saved(tmp_path, messages)).problems
+
+
 @pytest.mark.parametrize("read", [read_messages, lambda messages: replay(messages, Keyword())])
 def test_text_under_an_unknown_key_is_refused(read):
     with pytest.raises(ValueError, match="message 2 has no text under a known key; it has role, text"):

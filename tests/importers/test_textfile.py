@@ -21,8 +21,8 @@ def read_text(path, max_bytes=2**24, progress=None, on_damage=pytest.fail):
 
 
 def read_lines(path, on_loss=pytest.fail, progress=None):
-    blocks = textfile.read_blocks(path, on_loss=on_loss, progress=progress)
-    lines = (line for first, block in blocks for line in enumerate(block.decode().split("\n"), first))
+    blocks = textfile.read_blocks(path, on_loss, progress)
+    lines = (line for first, block in blocks for line in enumerate(block.split("\n"), first))
     return [(number, line) for number, line in lines if line.strip()]
 
 
@@ -36,36 +36,36 @@ def test_every_way_of_saving_reads_the_same(way, block_bytes, tmp_path, monkeypa
     assert list(read_lines(path)) == [(1, "first “café”"), (4, "last € line")]
 
 
-def test_windows_1252_is_read_however_late_its_first_accent(tmp_path):
+def test_windows_1252_is_read_however_late_its_first_accent_and_the_guess_is_told_once(tmp_path, caplog):
     text = "plain\n" * 100_000 + TEXT
-    assert read_text(saved(tmp_path, text.encode("cp1252"))) == text
-    assert read_lines(saved(tmp_path, text.encode("cp1252")))[-1] == (100_004, "last € line")
+    path = saved(tmp_path, text.encode("cp1252"))
+
+    assert read_text(path) == read_text(path) == text
+    assert caplog.messages == [f"{path} is not valid UTF-8, so it was read as cp1252; check its accents"]
 
 
 @pytest.mark.parametrize("damage", [b"\xff", b"\x81", "日".encode()[:2], "日".encode()[1:], "é!".encode("cp1252")])
-@pytest.mark.parametrize("place", [0, 1, 2])
-def test_a_damaged_byte_costs_only_its_own_line(damage, place, tmp_path):
-    sound = ["“café”", "日本語"]
-    lines = [line.encode() for line in sound]
-    path = saved(tmp_path, b"\n".join([*lines[:place], damage, *lines[place:], b""]))
+@pytest.mark.parametrize("read", [read_text, lambda path: "\n".join(line for _, line in read_lines(path))])
+def test_damaged_utf_8_is_never_misread_in_silence(damage, read, tmp_path, caplog):
+    lines = read(saved(tmp_path, b"\n".join(["“café”".encode(), damage, b"plain", b""]))).split("\n")
 
-    for read in (read_text(path).splitlines(), [line for _, line in read_lines(path)]):
-        assert read[:place] + read[place + 1 :] == sound
+    assert lines[2] == "plain"
+    assert "is not valid UTF-8" in caplog.text
 
 
-def test_lines_in_different_encodings_are_each_read(tmp_path):
-    assert read_text(saved(tmp_path, TEXT.encode() + TEXT.encode("cp1252") + TEXT.encode())) == TEXT * 3
+def test_a_bad_byte_far_into_a_log_makes_its_line_invalid_json_and_costs_no_other(tmp_path):
+    sound = '"“café”"\n'.encode() * 30_000
+    *before, (_, damaged), (_, after) = read_lines(saved(tmp_path, sound + b'"caf\xe9"\n' + sound[:14]))
 
-
-@pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be", "utf-32"])
-def test_wide_encodings_are_read(encoding, tmp_path):
-    assert read_text(saved(tmp_path, TEXT.encode(encoding))) == TEXT
+    assert {line for _, line in before} == {after} == {'"“café”"'}
+    with pytest.raises(ValueError, match="escape"):
+        parse_json(damaged)
 
 
 @pytest.mark.parametrize("kept", range(10, 17))
 def test_utf_8_that_is_cut_inside_a_character_stays_utf_8(kept, tmp_path):
     torn = "café: 日本語です".encode()[:kept]
-    assert read_text(saved(tmp_path, torn)) == torn.decode(errors="replace")
+    assert read_text(saved(tmp_path, torn)) == torn.decode(errors="backslashreplace")
 
 
 def test_files_that_were_joined_lose_every_mark(tmp_path):
@@ -91,8 +91,9 @@ def test_progress_adds_up_to_the_size(tmp_path):
         (b"PK\x03\x04text", "zip archive"),
         (bytes(range(256)) * 4, "not a text file"),
         (b"\0" * 100, "not a text file"),
+        (TEXT.encode("utf-16-le"), "save it as UTF-8"),
     ],
-    ids=["zip", "binary", "zeros"],
+    ids=["zip", "binary", "zeros", "utf-16 with no mark"],
 )
 def test_what_is_not_text_is_refused(content, cause, tmp_path):
     with pytest.raises(UnreadableFile, match=cause):

@@ -21,7 +21,7 @@ from .agentchat_console import read_agentchat_prints
 from .chat import Chat, Problems, Recording
 from .databases import SIGNATURE, read_database
 from .documents import looks_like_data, parse_document
-from .histories import read_histories, read_notebook, read_own_log
+from .histories import classic_chat, read_histories, read_notebook, read_own_log
 from .runtime_log import is_runtime_line, read_runtime_file
 from .transcripts import read_transcripts
 
@@ -52,8 +52,10 @@ def read_chats(path: FilePath, *, progress: Progress | None = None) -> Recording
 
 def read_messages(messages: Iterable[Mapping[str, Any]]) -> Recording:
     """The chats in a list of message dicts, read as that list would be in a file."""
-    listed, _ = checked(messages)
-    return read_histories(listed, Problems()) if listed else Recording("history", [Chat([])])
+    (listed, is_agentchat), problems = checked(messages), Problems()
+    if is_agentchat:
+        return read_histories(listed, problems)
+    return Recording("history", [classic_chat(listed, problems)], problems.listed())
 
 
 def _read(path: FilePath, problems: Problems, progress: Progress | None) -> Recording:
@@ -85,8 +87,8 @@ def _lines(path: FilePath, problems: Problems, progress: Progress | None) -> Ite
     def on_loss(number: int, cause: str) -> None:
         problems.add(f"line {number:,} was skipped: {cause}")
 
-    for first, block in read_blocks(path, on_loss=on_loss, progress=progress):
-        yield from ((number, line) for number, line in enumerate(block.decode().split("\n"), first) if line.strip())
+    for first, block in read_blocks(path, on_loss, progress):
+        yield from ((number, line) for number, line in enumerate(block.split("\n"), first) if line.strip())
 
 
 def _is_database(path: FilePath) -> bool:

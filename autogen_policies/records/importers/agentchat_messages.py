@@ -30,7 +30,7 @@ def chats_of_runs(runs: Iterable[list[Dumped]], problems: Problems) -> list[Chat
         if not all("content" in item or "result" in item for item in run):
             raise ValueError("its AgentChat messages were saved without their content; save message.dump() of each")
         messages = list(_conversation(list(_up_to_date(run))))
-        amounts = (amount_of(message.get("usage"), "") for message in messages)
+        amounts = (amount_of(message.get("usage")) for message in messages)
         charges = [Charge(index, messages[index]["name"], "", spent) for index, spent in enumerate(amounts) if spent]
         if charges and len(charges) < sum(bool(item.get("models_usage")) for item in run):
             problems.add("some model calls have no token counts, so the usage is too low")
@@ -60,7 +60,7 @@ def from_agentchat(dumped: Dumped) -> MessageDict | None:
         message["content"] = text_of(content)
         if kind == "HandoffMessage":
             message["handoff"] = string(dumped.get("target"))
-    if spent := amount_of(dumped.get("models_usage"), ""):
+    if spent := amount_of(dumped.get("models_usage")):
         message["usage"] = {"prompt_tokens": spent.prompt_tokens, "completion_tokens": spent.completion_tokens}
     return message
 

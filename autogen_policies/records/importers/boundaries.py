@@ -255,9 +255,11 @@ def _choice_on_task(item: Mapping[str, Any], run: list[Mapping[str, Any]], membe
 def doubt_history(messages: Sequence[MessageDict], problems: Problems) -> None:
     """A saved list is one chat, but `clear_history=False` or appending to a file puts several into one."""
     turns = [message for message in messages if message.get("role") not in SYSTEM_ROLES]
+    opener = _speaker(turns[0]) if turns else None
     for previous, message in pairwise(turns):
-        talk = _talk(message)
-        if _speaker(message) == _speaker(turns[0]) and (talk or (tool_calls(message) and tool_calls(turns[0]))):
+        if _speaker(message) != opener:
+            continue
+        if (talk := _talk(message)) or (tool_calls(message) and tool_calls(turns[0])):
             if _is_closing(previous) and "TERMINATE" not in talk:
                 _report(_MAY_GO_ON, _speaker(message), message, problems)
             elif talk:  # An opener that joins in the talk may well answer a TERMINATE too.

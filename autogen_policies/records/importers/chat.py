@@ -4,17 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
-from decimal import Decimal
 from typing import Any
 
 from ...core.reader import tool_calls
 from ...core.text import shorten
 from ...core.usage import Amount, Charge
 from ...meter.prices import PriceList
+from ..messages import token_count
 
 MessageDict = dict[str, Any]
 
-_MOST_TOKENS = 10**12
 _MOST_PROBLEMS = 10
 
 
@@ -85,33 +84,15 @@ def joined(earlier: list[Chat], later: list[Chat]) -> list[Chat]:
     return earlier
 
 
-def amount_of(usage: object, model: str) -> Amount | None:
+def amount_of(usage: object, model: str = "") -> Amount | None:
     """One call's usage, in OpenAI's shape, at list prices. None unless it holds sound token counts."""
     fields = mapping(usage)
-    prompt, completion = (_whole(fields.get(name, 0)) for name in ("prompt_tokens", "completion_tokens"))
+    prompt, completion = (token_count(fields.get(name, 0)) for name in ("prompt_tokens", "completion_tokens"))
     if prompt is None or completion is None or not prompt + completion:
         return None
-    cached = {"cache_read_tokens": token_count(mapping(fields.get("prompt_tokens_details")).get("cached_tokens"))}
+    cached = {"cache_read_tokens": token_count(mapping(fields.get("prompt_tokens_details")).get("cached_tokens")) or 0}
     tariff = PriceList().find(model) if model else None
     return Amount(prompt, completion, 1, tariff.rates(prompt).cost(prompt, completion, cached) if tariff else None)
-
-
-def token_count(value: object) -> int:
-    return _whole(value) or 0
-
-
-def _whole(value: object) -> int | None:
-    """Spreadsheets and data frames turn 12 into 12.0 or "12"."""
-    if isinstance(value, str) and value.isdecimal() and len(value) < 20:
-        value = int(value)
-    if isinstance(value, int | float) and not isinstance(value, bool) and 0 <= value < _MOST_TOKENS:
-        return int(value)
-    return None
-
-
-def cost_of(value: object) -> Decimal | None:
-    is_number = isinstance(value, int | float) and not isinstance(value, bool) and 0 <= value < _MOST_TOKENS
-    return Decimal(str(value)) if is_number else None
 
 
 def mapping(value: object) -> Mapping[str, Any]:

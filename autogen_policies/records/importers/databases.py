@@ -154,7 +154,7 @@ def _placed(calls: list[Charge], messages: list[MessageDict]) -> Iterator[Charge
     """
     unclaimed: dict[tuple[int, int], deque[Charge]] = defaultdict(deque)
     for index, message in enumerate(messages):
-        if amount := amount_of(message.get("usage"), ""):
+        if amount := amount_of(message.get("usage")):
             unclaimed[amount[:2]].append(Charge(index, message["name"], "", amount))
     overhead: list[Charge] = []
     for call in calls:

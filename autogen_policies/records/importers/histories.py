@@ -8,27 +8,14 @@ from dataclasses import replace
 from itertools import groupby
 from typing import Any
 
-from ...core.usage import Amount, Charge
-from ...fleet.log_reader import LogReader
+from ...fleet.log_reader import Selection
+from ...fleet.run_line import transcript_of
 from ...textfile import FilePath, Progress, cleaned, parse_json
-from ..messages import has_payload, is_agentchat_message, is_classic_message, with_speakers
+from ..messages import has_payload, is_agentchat_message, is_classic_message, with_sound_usage, with_speakers
 from .agentchat_console import read_agentchat_prints
 from .agentchat_messages import Dumped, chats_of_runs
 from .boundaries import doubt_history, split_into_runs
-from .chat import (
-    Chat,
-    MessageDict,
-    Problems,
-    Recording,
-    amount_of,
-    billed_chat,
-    cost_of,
-    joined,
-    mapping,
-    mappings,
-    string,
-    token_count,
-)
+from .chat import Chat, Problems, Recording, billed_chat, joined, mapping, mappings, string
 from .documents import looks_like_data, parse_document
 from .transcripts import read_transcripts
 
@@ -50,11 +37,23 @@ def read_histories(data: object, problems: Problems) -> Recording:
             runs = [kept] if "stop_reason" in holder else split_into_runs(kept, problems, _members(holder))
             chats += chats_of_runs(runs, problems)
         else:
-            chats.append(Chat(with_speakers(list(map(_tidied, kept)))))
-            doubt_history(chats[-1].messages, problems)
+            chats.append(classic_chat(kept, problems))
     if not chats:
         raise ValueError('it holds no list of chat messages (objects with their text under "content")')
     return Recording(format, chats, problems.listed())
+
+
+def classic_chat(listed: Iterable[Mapping[str, Any]], problems: Problems) -> Chat:
+    messages = []
+    for index, raw in enumerate(listed):
+        try:
+            messages.append(with_sound_usage(raw))
+        except ValueError as error:
+            problems.add(f"the usage of message {index} cannot be read, so it is estimated: {error}")
+            messages.append({**raw, "usage": None})
+    chat = Chat(with_speakers(messages))
+    doubt_history(chat.messages, problems)
+    return chat
 
 
 def _message_lists(data: object, holder: Dumped, depth: int) -> Iterator[tuple[list[Any], Dumped]]:
@@ -87,17 +86,6 @@ def _members(team_state: Mapping[str, Any]) -> set[str]:
     for name, state in mapping(team_state.get("agent_states")).items():
         names |= {name.partition("/")[0], *_members(mapping(mapping(state).get("agent_state")))}
     return names
-
-
-def _tidied(raw: Mapping[str, Any]) -> MessageDict:
-    """A copy without the bookkeeping that `replay` would refuse, such as another provider's kind of usage."""
-    message = dict(raw)
-    message.pop("usage", None)
-    if amount := amount_of(raw.get("usage"), ""):
-        message["usage"] = {"prompt_tokens": amount.prompt_tokens, "completion_tokens": amount.completion_tokens}
-    if not string(message.get("model")):
-        message.pop("model", None)
-    return message
 
 
 def read_notebook(data: Mapping[str, Any], problems: Problems) -> Recording:
@@ -139,38 +127,28 @@ def _speakers(chat: Chat) -> list[object]:
 
 def read_own_log(path: FilePath, problems: Problems, progress: Progress | None) -> Recording:
     """The log that `Guard(log=..., log_messages=True)` writes."""
-    log = LogReader(path, progress=progress)
-    chats: list[Chat] = []
-    places: dict[str, int] = {}
-    outer_ids: dict[int, tuple[str, ...]] = {}
-    without_messages = 0
+    log = Selection([path], progress=progress)
+    runs, without_messages = [], 0
     for run in log:
-        record = run.record
-        if record.get("truncated"):
+        try:
+            messages, charges, is_truncated = transcript_of(run)
+        except ValueError as error:
+            problems.add(f"skipped {error}")
+            continue
+        if is_truncated:
             problems.add("a run was too large for one line of the log, so its longest texts and lists are cut")
-        if messages := list(map(_tidied, mappings(record.get("messages")))):
-            charges = map(_charge, mappings(record["charges"])) if "charges" in record else None
-            places[run.fields.run_id] = len(chats)
-            if run.fields.nested_in:
-                outer_ids[len(chats)] = run.fields.nested_in
-            chats.append(replace(billed_chat(messages, charges), run_id=run.fields.run_id))
+        if messages:
+            is_billed = charges or not run.fields.usage.calls
+            runs.append((run.fields, billed_chat(messages, charges) if is_billed else classic_chat(messages, problems)))
         else:
             without_messages += 1
-    for place, ids in outer_ids.items():  # Only now, since an outer run ends later.
-        chats[place] = replace(chats[place], nested_in=next((places[each] for each in ids if each in places), None))
+    places = {fields.run_id: place for place, (fields, _) in enumerate(runs)}  # An outer run is logged later.
+    chats = []
+    for fields, chat in runs:
+        outer = next((places[run_id] for run_id in fields.nested_in or () if run_id in places), None)
+        chats.append(replace(chat, nested_in=outer, run_id=fields.run_id))
     for problem in log.problems():
-        problems.add(problem.removeprefix(f"{log.path}: "))
+        problems.add(problem.removeprefix(f"{path}: "))
     if without_messages:
         problems.add(f"skipped runs that hold no messages: {without_messages:,}; log with Guard(log_messages=True)")
     return Recording("run_log", chats, problems.listed())
-
-
-def _charge(logged: Mapping[str, Any]) -> Charge:
-    tokens = token_count(logged.get("prompt_tokens")), token_count(logged.get("completion_tokens"))
-    return Charge(
-        token_count(logged.get("index")),
-        string(logged.get("agent")),
-        string(logged.get("model")),
-        Amount(*tokens, 1, cost_of(logged.get("usd"))),
-        bool(logged.get("estimated")),
-    )

@@ -12,7 +12,7 @@ from ...core.text import text_of
 from ...core.usage import Amount, Charge
 from ...meter.tokens import rough_counter
 from ...textfile import parse_json
-from ..messages import SYSTEM_ROLES
+from ..messages import SYSTEM_ROLES, cost_of
 from .boundaries import Delivery, sort_into_chats
 from .chat import (
     Chat,
@@ -21,7 +21,6 @@ from .chat import (
     Recording,
     amount_of,
     billed_chat,
-    cost_of,
     joined,
     mapping,
     mappings,
