@@ -160,7 +160,7 @@ def test_a_priced_call_whose_cost_turns_out_unknown_is_charged_its_hold(store):
 
 def test_the_wrap_ups_reserve_is_kept_free_but_not_held(store):
     spend(store, "0.30")
-    hold = limit_of(SharedBudget(store.url, usd=0.50)).hold(replace(CALL, reserve=cost("0.10")), never_wait)
+    hold = limit_of(SharedBudget(store.url, usd=0.50)).hold(CALL._replace(reserve=cost("0.10")), never_wait)
     assert hold.output_tokens == 9750
     assert store.balance().held.usd == Decimal("0.10")
 
