@@ -1,4 +1,4 @@
-"""Whom a run answers to: its guard, and the guards of the jobs and the program that it is part of."""
+"""The guards that a run reports to: its own, and those of the jobs and the launched program around it."""
 
 from __future__ import annotations
 
@@ -33,7 +33,7 @@ class Audience:
         self.listeners = _distinct(listener for each in self.guards for listener in each.state.listeners)
         self._fuses = [fuse for block in self.blocks if block.guard is not guard for fuse in block.fuses]
         self.policy = reduce(Policy.__or__, self._fuses, guard.policy)
-        # In its own job, a guard's budgets go by the job's total.
+        # Inside the guard's own job, its budgets count the job's spending, not just this run's.
         job_meter = next((block.meter for block in self.blocks if block.guard is guard and block.totals), None)
         self.meter = _RecordedMeter(job_meter, self._records)
         self.results: list[object] = []
@@ -105,7 +105,7 @@ class Audience:
             self._releases.pop()()
 
     def keep(self, outcome: Outcome, result: object) -> None:
-        """On the caller's thread, which is how `guard.outcome` finds it."""
+        """Call this on the thread that started the chat, since `guard.outcome` looks outcomes up by thread."""
         for guard in self.guards:
             guard.state.outcomes.add(outcome, [result, *self.results])
 
@@ -133,6 +133,6 @@ def parts_of(policy: Policy) -> tuple[Policy, ...]:
 
 
 def _distinct(functions: Iterable[T]) -> list[T]:
-    """Not by a dict: the `append` of a list cannot be hashed."""
+    """A dict cannot do this, because a listener such as `events.append` has no hash."""
     given = list(functions)
     return [function for place, function in enumerate(given) if function not in given[:place]]

@@ -105,7 +105,7 @@ class Deadline:
                 self.check()
         finally:
             task.cancel()
-            task.add_done_callback(lambda _: task.cancelled() or task.exception())  # Lest asyncio log it as unseen.
+            task.add_done_callback(lambda _: task.cancelled() or task.exception())  # Or asyncio logs the exception.
         return task.result()
 
     def check(self) -> None:

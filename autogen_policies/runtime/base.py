@@ -171,7 +171,7 @@ class OutcomeBook:
                 # The thread's last run is now one that may belong to any of its tasks.
                 self._by_caller.pop(thread, None)
         for result in results:
-            with suppress(TypeError):  # Nothing to look up by, such as None or a lone reply.
+            with suppress(TypeError):  # None and a lone reply have no weak reference.
                 forget = partial(self._by_result.pop, id(result))
                 self._by_result[id(result)] = (weakref.ref(result, forget), outcome)
 

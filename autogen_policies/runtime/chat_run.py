@@ -147,7 +147,7 @@ class ChatRun(Scope):
                 raise self._error
             check_wiring()
         finally:
-            # Loading prices and a tokenizer is not the chat's time.
+            # The clock starts only now, so that loading prices and a tokenizer does not count against a Timeout.
             self.stopwatch.start(within=[scope.stopwatch for scope in self.chain[1:]])
             self.events.tell("started")
         self._move(Phase.STARTING, Phase.RUNNING)
@@ -341,7 +341,7 @@ class ChatRun(Scope):
         return self._last_turn.least_output, self._last_turn.reserve()
 
     def halted(self) -> bool:
-        """After the chat, a verdict no longer forbids work: the summary and the wrap-up may still be due."""
+        """Whether new work must not begin. Once the chat is over, its verdict still allows the summary and wrap-up."""
         if self.audience.is_told_to_stop():
             self.stop(_STOP_COMMAND, now=False)
         if (parent := self.parent) and parent.halted():
@@ -361,7 +361,7 @@ class ChatRun(Scope):
         return "stopped", stop_for("outer_run")
 
     def abandons_work(self) -> bool:
-        # A closed run gives up the work that it walked away from. A user's own thread may finish its call.
+        # After a run has closed, the tools that it abandoned stay cut off, but a user's own thread may finish its call.
         return super().abandons_work() or (self.phase is Phase.CLOSED and background.is_under_way())
 
     def _move(self, old: Phase, new: Phase) -> None:
@@ -414,11 +414,11 @@ class ChatRun(Scope):
         return message
 
     def _seal(self) -> Outcome:
-        """Runs on a thread of its own, where neither Ctrl-C nor a slow store or disk can get in the way."""
+        """Make the outcome, log it and settle the holds. This runs on its own thread, where Ctrl-C cannot land."""
         with self._sealing:
             if self._outcome is None:
                 self._has_verdict()
-                self.ruling.halt("stopped", _INTERRUPTED)  # Nothing else can bring a run here without a verdict.
+                self.ruling.halt("stopped", _INTERRUPTED)  # Only Ctrl-C closes a run that has no verdict.
                 self.phase, self.is_open = Phase.CLOSED, False
                 _open_runs.discard(self)
                 self.stopwatch.finish()

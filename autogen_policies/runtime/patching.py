@@ -110,7 +110,7 @@ class ClassPatch:
 
 
 def once(set_up: Callable[[], T]) -> Callable[[], T]:
-    """Like `functools.cache`, which however runs `set_up` in each of the threads that call it first."""
+    """Run `set_up` once. `functools.cache` alone would run it in each of several threads that arrive together."""
     cached, lock = functools.cache(set_up), threading.RLock()
 
     @functools.wraps(set_up)

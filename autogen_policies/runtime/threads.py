@@ -71,14 +71,14 @@ def _submit(original: Method, pool: ThreadPoolExecutor, task: Method, /, *args: 
     if frame.innermost.get() is None:
         return original(pool, task, *args, **kwargs)
     task = partial(_call_with, _place("pool", survives_a_halt=True), task)
-    # Submitted from no scope, since a worker that this starts will serve others too.
+    # Submit from outside any scope, because a worker thread that this starts will later serve other scopes.
     future = _call_with(_NO_RUN, original, pool, task, *args, **kwargs)
     future.add_done_callback(_keep_jobs_going(frame.current_scope()))
     return future
 
 
 def _give_to_a_pool(original: Method, pool: ThreadPool, /, func: Method, *args: Any, **kwargs: Any) -> Any:
-    # Even from no scope, since the workers belong to the one in which the pool was made.
+    # Set the scope even when there is none, or the task would inherit the scope in which the pool was made.
     return original(pool, partial(_call_with, _place("pool"), func), *args, **kwargs)
 
 
@@ -107,7 +107,7 @@ def _place(worker: str | None, *, survives_a_halt: bool = False) -> tuple[object
 
 
 def _keep_jobs_going(scope: Scope | None) -> Callable[..., None]:
-    """A job cannot yet say that it guarded nothing, while work that it started may still begin a chat."""
+    """Delay the jobs' closing warnings until the returned function is called, since this work may begin a chat."""
     releases = [block.keep_going() for block in blocks_around(scope)]
 
     def finished(*ignored: object) -> None:
