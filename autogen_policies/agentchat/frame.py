@@ -27,8 +27,8 @@ from ..records.importers.agentchat_messages import from_agentchat
 from ..runtime.feed import ChatFeed
 from ..runtime.frame import Frame
 from ..runtime.scope import Halt
+from .internals import Roster, only_runs_code, speakers_of
 from .journal import Heard, Step, TeamStep, TurnStep
-from .roster import Roster, only_runs_code, speakers_of
 
 Said = BaseAgentEvent | BaseChatMessage
 

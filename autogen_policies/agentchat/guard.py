@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import AsyncGenerator, Callable, Mapping, Sequence
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any
 
 from autogen_agentchat.base import TaskResult, TerminationCondition
@@ -24,7 +24,7 @@ from ..runtime.frame import Frame, current_scope
 from ..runtime.job import Job
 from ..wording.progress import Progress
 from . import instrument, internals, journal
-from .roster import Roster
+from .internals import Roster
 from .runs import ATTACHED, resuming
 from .team import GuardCondition
 
@@ -75,7 +75,6 @@ class TeamGuard(BaseGuard):
                 f"attach takes an AgentChat team, not {type(team).__name__}; put a lone agent in a "
                 "RoundRobinGroupChat([agent]), and use Guard for classic AutoGen"
             )
-        internals.require(team, *internals.TEAM_STATE)
         for condition, _ in internals.conditions(team):
             if isinstance(condition, BaseGuard | Policy):
                 raise WiringError(f"termination_condition is {condition!r}; pass guard.condition")
@@ -109,7 +108,7 @@ class TeamGuard(BaseGuard):
             given = ", ".join(type(each).__name__ for each in team) or "nothing"
             raise TypeError(f"resume takes one AgentChat team after the checkpoint, not {given}")
         roster = Roster(team[0])
-        step = journal.read(saved.state, partial(internals.as_message, roster.all(BaseGroupChat)))
+        step = journal.read(saved.state, roster.as_message)
         roster.check_fits(step.parts)
         for name in sorted(set(step.tools) - roster.names(BaseTool)):
             raise WiringError(f"the checkpoint's team had the tool {name}, which this team lacks; build it as before")

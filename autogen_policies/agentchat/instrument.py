@@ -32,7 +32,6 @@ def install() -> None:
 
 @patching.once
 def _patches() -> list[ClassPatch]:
-    internals.require(AssistantAgent, internals.EXECUTE_TOOL_CALL)
     wrap_subclasses(ChatAgent, on_messages=runs.on_messages, on_messages_stream=runs.on_messages_stream)
     wrap_subclasses(BaseTool, run=tools.run_tool, run_stream=tools.stream_tool)
     wrap_subclasses(CodeExecutorAgent, execute_code_block=tools.execute_code)

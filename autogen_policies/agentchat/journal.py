@@ -148,7 +148,7 @@ class TeamStep(Step):
 
     kind: Literal["team"] = "team"
     state: TeamState | None = None
-    """As it was when `speakers` had been chosen, or before the task if they have not."""
+    """As it was when `speakers` had been chosen. If they are None, the run goes on with `task` and a new choice."""
     speakers: list[str] | None = None
     selection: Step = field(default_factory=Step)
     """The choice of the speakers after these."""
@@ -164,7 +164,7 @@ class TeamStep(Step):
     tools: list[str] = field(default_factory=list)
     stop_reason: str | None = None
 
-    def begin_round(self, speakers: list[str], state: TeamState) -> None:
+    def begin_round(self, speakers: list[str] | None, state: TeamState) -> None:
         """Close the latest round. The inboxes are worked out, since its messages may still be on their way to them."""
         assert self.state is not None
         inboxes = {name: [] if name in (self.speakers or ()) else box for name, box in self.state.inboxes.items()}

@@ -26,10 +26,9 @@ from ..runtime import background
 from ..runtime.background import Deadline
 from ..runtime.frame import Entered, Frame
 from ..runtime.scope import Halt
-from . import internals
 from .frame import TeamFrame
+from .internals import clients_of, has_openai_sdk, settings_of
 from .journal import ModelStep, ToolStep, key_of
-from .roster import clients_of
 from .turn import TeamTurn, relay
 
 Chunks = AsyncGenerator[str | CreateResult, None]
@@ -59,7 +58,7 @@ def create_stream(original: Callable[..., Chunks], client: Any, /, *args: Any, *
     def send(messages: Messages, **options: Any) -> Chunks:
         return original(messages, *more, **options)
 
-    layer = partial(_metered, send, client) if _has_openai_sdk(client) or not clients_of(client) else send
+    layer = partial(_metered, send, client) if has_openai_sdk(client) or not clients_of(client) else send
     return layer(messages, **options) if call else _called(frame, layer, client, messages, options)
 
 
@@ -153,7 +152,7 @@ async def _off_loop(deadline: Deadline, work: Callable[..., object], *arguments:
 
 
 def _known(client: Any, settings: Mapping[str, Any] | None = None) -> Client:
-    return Client(client, {**internals.settings_of(client), **(settings or {})}, _has_openai_sdk(client) or None)
+    return Client(client, {**settings_of(client), **(settings or {})}, has_openai_sdk(client) or None)
 
 
 def _describe_call(agent: str, client: Any, messages: Messages, options: Mapping[str, Any]) -> ModelRequest:
@@ -194,7 +193,3 @@ def _with_notices(frame: Frame, messages: Messages) -> Messages:
 def _call_in_progress() -> ModelCall | None:
     frame = Frame.current()
     return frame.call if frame else None
-
-
-def _has_openai_sdk(client: object) -> bool:
-    return any(kind.__name__ == "AsyncOpenAI" for kind in type(internals.sdk_of(client)).__mro__)

@@ -18,8 +18,8 @@ from ..policies.triggers import Handoff
 from ..runtime import background
 from ..runtime.chat_run import ChatRun
 from . import internals
+from .internals import Roster, clients_of, speakers_of
 from .model_calls import describe
-from .roster import Roster, clients_of, speakers_of
 
 _KNOWN_AGENTS = (AssistantAgent, CodeExecutorAgent, SocietyOfMindAgent, UserProxyAgent)
 

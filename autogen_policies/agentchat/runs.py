@@ -18,9 +18,8 @@ from autogen_agentchat.base import ChatAgent, Response, TaskResult
 from autogen_agentchat.teams import BaseGroupChat
 from autogen_core import CancellationToken
 
-from ..core.outcome import Status, error_for
-from ..core.stop import Stop, stop_for
-from ..core.text import shorten
+from ..core.outcome import error_for
+from ..core.stop import stop_for
 from ..meter import wire
 from ..runtime.background import Deadline, a_refresh
 from ..runtime.chat_run import ChatRun
@@ -30,18 +29,15 @@ from ..runtime.frame import Frame, current_scope, guard_here
 from ..runtime.scope import Halt
 from . import internals, journal, preflight
 from .frame import Running, TeamFrame, as_heard, history_of, recall
+from .internals import Handlers, Roster
 from .journal import Heard, TeamStep, TurnStep, key_of
-from .roster import Roster
-from .team import GuardCondition, ManagedTeam, messages_of, stop_reason
+from .team import GuardCondition, ManagedTeam, messages_of
 from .turn import Stream, TeamTurn
 
 ATTACHED = "autogen_policies_guard"
 """The attribute of a team that holds its guard."""
 
 _GRACE_SECONDS = 2
-_TURN_CAPS = ("Maximum number of turns", "Max rounds reached")
-_GRAPH_IS_DONE = "Digraph execution is complete"
-
 
 resuming: weakref.WeakKeyDictionary[Any, tuple[Checkpoint, TeamStep]] = weakref.WeakKeyDictionary()
 """What a team's next run is to go on from."""
@@ -131,21 +127,22 @@ async def _team_chat(
     original: Callable[..., Stream], roster: Roster, step: TeamStep, options: dict[str, Any], frame: TeamFrame
 ) -> Stream:
     team, live, task = roster.host, frame.live, options.get("task")
-    manager, _ = await internals.handlers(team)
+    handlers = await Handlers.of(team)
     if step.state is None:
         # A new task for a team that has just run begins a new chat.
-        thread = internals.thread(manager)
-        history = history_of(thread, roster) if task is None or _threads.get(team) is not thread else ()
+        goes_on = task is None or _threads.get(team) is not handlers.thread
+        history = history_of(handlers.thread, roster) if goes_on else ()
         step.opening = [*history, *filter(None, map(as_heard, messages_of(task)))]
     _open(live, step.opening, has_task=step.state is None and task is not None)
     frame.feed.approvals.take_up_saved_calls()
     live.bookmark.save_with("agentchat", partial(journal.write, step))
+    managed = ManagedTeam(roster, frame, step, on_messages_stream)
     try:
-        async for item in ManagedTeam(roster, frame, step, on_messages_stream).run(original, options):
+        async for item in managed.run(original, options):
             yield item
     finally:
-        _threads[team] = internals.thread(manager)
-    item.stop_reason = _conclude(live, team, step, item)
+        _threads[team] = handlers.thread
+    await managed.conclude(item)
 
 
 async def _lone_chat(take: Callable[[TeamFrame], Stream], messages: Sequence[Any], frame: TeamFrame) -> Stream:
@@ -265,28 +262,6 @@ def _open(live: ChatRun, opening: Sequence[Heard], has_task: bool) -> None:
         live.observe(opening[-1].raw, live.reader)
     else:
         live.resume()
-
-
-def _conclude(live: ChatRun, team: object, step: TeamStep, result: TaskResult) -> str:
-    """The team has stopped. Fix the verdict, and return the stop reason."""
-    team_said = result.stop_reason or ""
-
-    def natural_ending() -> tuple[Status, Stop]:
-        if team_said.startswith(_TURN_CAPS):
-            # A resumed run counts afresh, once it has gone through this round again.
-            if step.state is not None and len(live.runs) == 1:
-                step.state.manager["current_turn"] = -1
-            return "fuse", stop_for("autogen_max_turns")
-        if team_said == _GRAPH_IS_DONE and (graph := internals.graph(team)):
-            spoke = {message.source for message in result.messages} & graph.nodes.keys()
-            if spoke <= graph.get_start_nodes() - graph.get_leaf_nodes():
-                return "ended", stop_for("no_edge")
-        return "ended", Stop("own_condition", f"the team stopped by itself: {shorten(team_said, 200)}")
-
-    if stop_reason(live) in team_said:
-        live.agree()
-    by_itself = live.end_chat(natural_ending, planned=("own_condition",))
-    return team_said if by_itself or stop_reason(live) in team_said else stop_reason(live)
 
 
 @contextmanager

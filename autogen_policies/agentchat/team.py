@@ -6,6 +6,7 @@
 from __future__ import annotations
 
 import asyncio
+import re
 import weakref
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import ExitStack, aclosing
@@ -20,6 +21,9 @@ from autogen_core import MessageHandlerContext
 from autogen_core.tools import BaseTool
 
 from ..core.errors import WiringError
+from ..core.outcome import Status
+from ..core.stop import Stop, stop_for
+from ..core.text import shorten
 from ..runtime.background import Deadline
 from ..runtime.chat_run import ChatRun
 from ..runtime.frame import Entered
@@ -27,13 +31,22 @@ from ..runtime.patching import Patched
 from ..runtime.scope import Halt
 from . import internals
 from .frame import Said, TeamFrame, TurnRecorder, recall
+from .internals import Handlers, Roster, only_runs_code
 from .journal import TeamStep, TurnStep
-from .roster import Roster, only_runs_code
 from .turn import NoReply, Stream
 
 Handle = Callable[..., Awaitable[Any]]
 
 _RESUMABLE = (RoundRobinGroupChat, SelectorGroupChat, Swarm, GraphFlow)
+
+_CUT_OFF_BY: dict[str, tuple[Status, str]] = {
+    "Maximum number of": ("fuse", "autogen_max_turns"),
+    "Max rounds reached": ("fuse", "autogen_max_turns"),
+    "Token usage limit reached": ("fuse", "own_limit"),
+    "Timeout of": ("fuse", "own_limit"),
+    "External termination requested": ("stopped", "stop_requested"),
+}
+"""How AgentChat's stop reasons begin when it has cut a team off, with the status and the code of each."""
 
 
 class GuardCondition(TerminationCondition):
@@ -91,7 +104,7 @@ class ManagedTeam:
 
     def __init__(self, roster: Roster, outer: TeamFrame, step: TeamStep, take_turn: Callable[..., Stream]) -> None:
         self._take_turn = take_turn
-        self._team: Any = roster.host
+        self._team = roster.host
         self._roster, self._step, self._live = roster, step, outer.live
         self._frame = TeamFrame(
             live=outer.live,
@@ -104,12 +117,10 @@ class ManagedTeam:
         self._managers_frame = replace(self._frame, manages=self._team, step=step.selection)
         self._chosen_before = step.speakers_in_order() if step.speakers is not None else None
         self._latest_delta: tuple[int, int] | None = None
-        self._manager: Any = None
-        self._containers: dict[str, Any] = {}
 
     async def run(self, original: Callable[..., Stream], options: dict[str, Any]) -> Stream:
         step = self._step
-        self._manager, self._containers = await internals.handlers(self._team)
+        self._handlers = await Handlers.of(self._team)
         options = await (self._begin(options) if step.state is None else self._go_on(options))
         earlier, unsaved = list(step.said), self._roster.unsaved()
         with self._hooks():
@@ -124,6 +135,19 @@ class ManagedTeam:
             finally:
                 await self._end(unsaved)
 
+    async def conclude(self, result: TaskResult) -> None:
+        """The guarded team has stopped. Fix the run's verdict, and put our reason in the result if it was ours."""
+        live, step, team_said = self._live, self._step, result.stop_reason or ""
+        status, stop = _own_ending(self._team, result)
+        if stop_reason(live) in team_said:
+            live.agree()
+        if not live.end_chat(lambda: (status, stop), planned=("own_condition",)):
+            result.stop_reason = team_said if stop_reason(live) in team_said else stop_reason(live)
+        elif status == "fuse" and step.state is not None and len(live.runs) == 1:
+            # The team's own limits count afresh in a resumed run, as they would in the team's next run.
+            step.deltas = []
+            step.begin_round(None, await self._handlers.save())
+
     async def _begin(self, options: dict[str, Any]) -> dict[str, Any]:
         step, team = self._step, self._team
         step.task, step.shows_task = messages_of(options.get("task")), options.get("output_task_messages", True)
@@ -132,14 +156,14 @@ class ManagedTeam:
             if not isinstance(each, _RESUMABLE if each is team else ChatAgent | BaseGroupChat):
                 step.obstacle = f"a {type(each).__name__} cannot go on from where it stopped"
         if not step.obstacle:
-            step.state = await internals.save_team(self._manager, self._containers)
+            step.state = await self._handlers.save()
         return options
 
     async def _go_on(self, options: dict[str, Any]) -> dict[str, Any]:
         step = self._step
         assert step.state is not None
         await self._roster.load(step.parts)
-        await internals.load_team(self._manager, self._containers, step.state)
+        await self._handlers.load(step.state)
         recall(self._frame.feed, step.heard)
         # A condition cannot be saved, so it is shown the same messages again.
         if condition := internals.condition(self._team):
@@ -154,7 +178,7 @@ class ManagedTeam:
         live, step, team = self._live, self._step, self._team
         is_guarded = team is self._frame.running.host
         if not live.guard.state.only_watches:
-            await internals.forget_run(team, self._manager)
+            await self._handlers.forget_run()
         if is_guarded:
             self._withdraw_refused_code()
         step.parts = await self._roster.save(step)
@@ -163,24 +187,26 @@ class ManagedTeam:
                 step.obstacle = f"{agent} keeps state of its own; give it save_state and load_state"
         for turn in step.steps if is_guarded and isinstance(team, Swarm) else ():
             last = turn.said[-1] if isinstance(turn, TurnStep) and turn.is_whole else None
-            if isinstance(last, HandoffMessage) and last.target not in self._containers:
+            if isinstance(last, HandoffMessage) and last.target not in self._handlers.containers:
                 step.obstacle = f"the swarm waits for {last.target}; run it with their reply as a HandoffMessage"
 
     def _hooks(self) -> ExitStack:
-        hooks, manager = ExitStack(), self._manager
-        hooks.enter_context(Patched(manager, "on_message", partial(self._on_message, self._managers_frame)))
+        hooks, manager = ExitStack(), self._handlers.manager
+        hooks.enter_context(Patched(manager, "on_message", partial(self._on_message, None)))
         hooks.enter_context(Patched(manager, "update_message_thread", self._update_thread))
         hooks.enter_context(Patched(manager, "select_speaker", self._select_speaker))
-        for name in internals.STEPS:
+        for name in internals.CHOOSE_SPEAKERS:
             hooks.enter_context(Patched(manager, name, self._take_step))
-        for container in self._containers.values():
-            hooks.enter_context(Patched(container, "on_message", partial(self._on_message, self._frame)))
+        for name, container in self._handlers.containers.items():
+            hooks.enter_context(Patched(container, "on_message", partial(self._on_message, name)))
         for agent in internals.participants(self._team):
             if "on_messages_stream" in vars(agent):  # The program or a tracer has put its own in front of the class's.
                 hooks.enter_context(Patched(agent, "on_messages_stream", self._take_turn))
         return hooks
 
-    async def _on_message(self, frame: TeamFrame, original: Handle, handler: Any, *args: Any, **kwargs: Any) -> Any:
+    async def _on_message(self, name: str | None, original: Handle, handler: object, *args: Any, **kwargs: Any) -> Any:
+        """Around each message to the container of the participant of that `name`, or with None to the manager."""
+        frame = self._frame if name else self._managers_frame
         if task := asyncio.current_task():  # After an error, the runtime does not wait for the other handlers.
             frame.running.wait_for(task)
         # Set here, not inherited: a runtime of the user's was started before the run.
@@ -188,10 +214,9 @@ class ManagedTeam:
             try:
                 return await original(*args, **kwargs)
             except Halt as halt:
-                if isinstance(halt, NoReply) and handler is not self._manager:
-                    internals.inbox(handler).clear()
-                message = StopMessage(content=stop_reason(self._live), source="guard")
-                await internals.let_stop(self._team, self._manager, message)
+                if isinstance(halt, NoReply) and name:
+                    self._handlers.inbox(name).clear()
+                await self._handlers.let_stop(StopMessage(content=stop_reason(self._live), source="guard"))
             except Exception as error:
                 if self._team is frame.running.host:  # The caller gets only its text, in a RuntimeError.
                     self._live.fail(error)
@@ -214,12 +239,11 @@ class ManagedTeam:
             raise Halt
         if step.state is not None:
             step.deltas += filter(None, [self._latest_delta])
-            speakers = [chosen] if isinstance(chosen, str) else list(chosen)
-            step.begin_round(speakers, await internals.save_team(manager, {}))
+            step.begin_round([chosen] if isinstance(chosen, str) else list(chosen), await self._handlers.save())
         return chosen
 
     async def _update_thread(self, original: Handle, manager: object, messages: Sequence[Said]) -> None:
-        frame, start = self._frame, len(internals.thread(manager))
+        frame, start = self._frame, len(self._handlers.thread)
         self._latest_delta = start, start + len(messages)
         for message in messages:
             if message.source == frame.payer:  # MagenticOne's manager speaks too.
@@ -231,5 +255,23 @@ class ManagedTeam:
         verdict, last = self._live.verdict, self._live.last
         if verdict and verdict.status != "success" and last and any(call.is_code for call in last.calls):
             for agent in filter(only_runs_code, internals.participants(self._team)):
-                inbox = internals.inbox(self._containers[agent.name])
+                inbox = self._handlers.inbox(agent.name)
                 inbox[:] = [message for message in inbox if message.to_text() != last.text]
+
+
+def _own_ending(team: BaseGroupChat, result: TaskResult) -> tuple[Status, Stop]:
+    """What it means if the team has stopped by itself. AgentChat gives only text, with commas between its reasons."""
+    said = result.stop_reason or ""
+    sentence = f"the team stopped by itself: {shorten(said, 200)}"
+    endings = [
+        next((ending for words, ending in _CUT_OFF_BY.items() if reason.startswith(words)), None)
+        for reason in re.split(", (?=[A-Z'])", said)
+    ]
+    if endings[0] and all(endings):  # A team that finishes with its last allowed message has finished.
+        status, code = endings[0]
+        return status, Stop(code, sentence, {"why": sentence, "now": False} if status == "stopped" else {})
+    if said == "Digraph execution is complete" and (graph := internals.graph(team)):
+        spoke = {message.source for message in result.messages} & graph.nodes.keys()
+        if spoke <= graph.get_start_nodes() - graph.get_leaf_nodes():
+            return "ended", stop_for("no_edge")
+    return "ended", Stop("own_condition", sentence)

@@ -36,8 +36,8 @@ from ..runtime.background import Deadline, waits_for_tools
 from ..runtime.frame import Entered, Frame
 from ..runtime.scope import POLL_SECONDS, Halt
 from .frame import Said, TeamFrame, TurnRecorder
+from .internals import OWN_PARTS, Roster, only_runs_code
 from .journal import ToolStep, TurnStep, key_of
-from .roster import OWN_PARTS, Roster, only_runs_code
 
 Stream = AsyncGenerator[Any, None]
 

@@ -212,6 +212,7 @@ _SENTENCES: dict[str, str | Callable[[Details], str]] = {
     "no_answer": lambda details: f"{_worded(details['fired'], details)}, but no answer had been given",
     "own_predicate": "an is_termination_msg of the team's own ended the chat",
     "own_selector": "speaker selection chose no one",
+    "own_limit": "the team reached its own limit on tokens or time",
     "own_condition": "the team stopped by itself",
     "replied": "the reply that was asked for was given",
     "no_edge": "no edge of the graph matched its first message",

@@ -48,6 +48,7 @@ class Stage:
     def __init__(self, crew):
         self.crew, self.ran, self.on_work, self._clients = crew, [], lambda: None, {}
         self.hangs = lambda request: False
+        self.max_turns = 9
 
         async def lookup(order: int) -> str:
             await self.run(f"lookup {order}")
@@ -87,13 +88,15 @@ class Stage:
 
     def round_robin(self):
         planner = self.agent("planner", {"": "Check order 7.", "Both refunds": DONE})
-        return RoundRobinGroupChat([planner, self.clerk(model_context=BufferedChatCompletionContext(20))], max_turns=9)
+        return RoundRobinGroupChat(
+            [planner, self.clerk(model_context=BufferedChatCompletionContext(20))], max_turns=self.max_turns
+        )
 
     def selector(self):
         script = {"": "nobody", "No valid name": "scout", "scout: order 7": "editor", "editor: Be brief.": "author"}
         scout = self.agent("scout", tool_call("lookup", order=7), tools=self.tools)
         agents = [self.agent("author", DONE), self.agent("editor", "Be brief."), scout]
-        return SelectorGroupChat(agents, self.client("selector", script), max_turns=9)
+        return SelectorGroupChat(agents, self.client("selector", script), max_turns=self.max_turns)
 
     def swarm(self):
         triage = self.agent(
@@ -101,7 +104,7 @@ class Stage:
         )
         calls = (ToolCall("refund", {"amount": 900}), ToolCall("transfer_to_triage"))
         payer = self.agent("payer", Reply("Paying now.", calls), handoffs=["triage"], tools=self.tools)
-        return Swarm([triage, payer], max_turns=9)
+        return Swarm([triage, payer], max_turns=self.max_turns)
 
     def graph(self):
         first, left, last = self.agent("first", "Check it."), self.clerk("left"), self.agent("last", DONE)
@@ -109,7 +112,7 @@ class Stage:
         right = MessageFilterAgent("right", self.agent("right", "The card is valid."), only_first)
         graph = DiGraphBuilder().add_node(first).add_node(left).add_node(right).add_node(last)
         graph.add_edge(first, left).add_edge(first, right).add_edge(left, last).add_edge(right, last)
-        return GraphFlow(graph.get_participants(), graph.build())
+        return GraphFlow(graph.get_participants(), graph.build(), max_turns=self.max_turns)
 
     def code(self):
         executor = Executor(self.run)
@@ -122,19 +125,21 @@ class Stage:
             tester,
             CodeExecutorAgent("solver", executor, model_client=client),
         ]
-        return RoundRobinGroupChat([coder, *runners], max_turns=9)
+        return RoundRobinGroupChat([coder, *runners], max_turns=self.max_turns)
 
     def participant(self):
         desk = RoundRobinGroupChat(
             [self.agent("opener", "Opened."), self.clerk()], name="desk", termination_condition=MaxMessageTermination(3)
         )
-        return RoundRobinGroupChat([desk, self.agent("closer", DONE)], max_turns=9)
+        return RoundRobinGroupChat([desk, self.agent("closer", DONE)], max_turns=self.max_turns)
 
     def nested(self):
         script = {"": tool_call("clerk", task="Settle order 7."), "Both refunds": "Please write it up."}
         boss = self.agent("boss", script, tools=[AgentTool(self.clerk())], reflect_on_tool_use=True)
         inner = RoundRobinGroupChat([self.agent("ann", "Say it plainly."), self.agent("bob", "Agreed.")], max_turns=2)
-        return RoundRobinGroupChat([boss, SocietyOfMindAgent("mind", inner, self.client("mind", {"": DONE}))])
+        return RoundRobinGroupChat(
+            [boss, SocietyOfMindAgent("mind", inner, self.client("mind", {"": DONE}))], max_turns=self.max_turns
+        )
 
 
 def asked(requests):

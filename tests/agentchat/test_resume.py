@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 from autogen_agentchat.agents import BaseChatAgent, UserProxyAgent
 from autogen_agentchat.base import Response
-from autogen_agentchat.conditions import MaxMessageTermination
+from autogen_agentchat.conditions import MaxMessageTermination, TextMentionTermination
 from autogen_agentchat.messages import MultiModalMessage, StructuredMessage, TextMessage
 from autogen_agentchat.teams import MagenticOneGroupChat, RoundRobinGroupChat, Swarm
 from autogen_core import Image
@@ -130,6 +130,10 @@ def test_a_stop_at_each_call_and_tool_changes_nothing(stage, scene, tmp_path):
     runs, done = play(stage, scene, itertools.repeat(SharedBudget(store, key="team", tokens=10**6)), pausing)
     assert (runs >= calls - (scene == "graph"), done) == (True, whole)
 
+    stage.max_turns = 1
+    runs, done = play(stage, scene, endless)
+    assert (runs > 1, done) == (True, whole)
+
 
 @pytest.mark.parametrize("scene", SCENES)
 def test_a_call_that_a_timeout_abandoned_is_the_only_one_made_again(either_crew, scene, clock):
@@ -218,20 +222,28 @@ def test_the_team_that_was_stopped_can_itself_be_resumed_even_after_another_task
 
 
 @pytest.mark.parametrize(
-    ("limit", "code"),
+    ("limit", "code", "more"),
     [
-        (lambda: {"max_turns": 5}, "autogen_max_turns"),
-        (lambda: {"termination_condition": MaxMessageTermination(6)}, "own_condition"),
+        (lambda: {"max_turns": 5}, "autogen_max_turns", 5),
+        (lambda: {"termination_condition": MaxMessageTermination(6)}, "autogen_max_turns", 6),
+        (
+            lambda: {"termination_condition": MaxMessageTermination(6) & TextMentionTermination("Ping")},
+            "own_condition",
+            0,
+        ),
     ],
 )
-def test_the_teams_own_limits_go_on_counting(stage, limit, code):
+def test_the_teams_own_limits_go_on_counting(stage, limit, code, more):
     def team():
         return RoundRobinGroupChat([stage.agent("ann", "Ping."), stage.agent("bob", "Pong.")], **limit())
 
     guard = resume(stage, begin(stage, MaxTurns(3), team()), MaxTurns(3), team())
     assert (guard.outcome.reason.code, guard.outcome.usage.calls, len(stage.result.messages)) == (code, 2, 6)
-    # A team that ran out of turns gets as many again. One that came to its end is at its end.
-    assert resume(stage, guard, Keyword(), team()).outcome.usage.calls == (5 if code == "autogen_max_turns" else 0)
+    # A team that reached its limit gets as much again. One that came to its end is at its end.
+    assert resume(stage, guard, Keyword(), team()).outcome.usage.calls == more
+    assert [message.content for message in stage.result.messages[1:]] == (["Ping.", "Pong."] * 6)[: 5 + more]
+    last_request = [message["content"] for message in stage.crew.model.requests[-1].messages]
+    assert last_request == [message.content for message in stage.result.messages[:-1]]
 
 
 def test_a_nudge_keeps_its_place_in_later_requests(stage):

@@ -30,7 +30,28 @@ def test_a_teams_own_condition_finishes_it(crew):
     assert (*ending(guard.outcome), guard.outcome.answer) == ("success", "finished", 2, MOTTO)
 
 
-def test_a_teams_turn_cap_does_not(crew):
+@pytest.mark.parametrize(
+    ("limit", "critic", "expected"),
+    [
+        (lambda: conditions.MaxMessageTermination(3), "Needs work.", ("fuse", "autogen_max_turns")),
+        (lambda: conditions.MaxMessageTermination(3), "APPROVE", ("success", "finished")),
+        (lambda: conditions.TokenUsageTermination(max_total_token=5), "Needs work.", ("fuse", "own_limit")),
+        (lambda: conditions.TimeoutTermination(0), "Needs work.", ("fuse", "own_limit")),
+    ],
+)
+def test_a_teams_own_limit_is_a_fuse_unless_it_finishes_on_that_message(crew, limit, critic, expected):
+    guard, condition = TeamGuard(Finished()), limit() | conditions.TextMentionTermination("APPROVE")
+    crew.run(crew.writer_and_critic(guard, critic, MOTTO, termination_condition=condition))
+    assert ending(guard.outcome)[:2] == expected
+
+
+def test_agentchats_own_stop_button_is_no_success(crew):
+    guard, button = TeamGuard(Finished()), conditions.ExternalTermination()
+    crew.run(crew.writer_and_critic(guard, lambda request: button.set() or "Hm.", MOTTO, termination_condition=button))
+    assert (*ending(guard.outcome), guard.outcome.partial) == ("stopped", "stop_requested", 2, MOTTO)
+
+
+def test_a_teams_turn_cap_does_not_finish_it(crew):
     guard = TeamGuard(Finished())
     crew.run(crew.writer_and_critic(guard, max_turns=2))
     assert ending(guard.outcome)[:2] == ("fuse", "autogen_max_turns")

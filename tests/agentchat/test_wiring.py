@@ -159,3 +159,9 @@ def test_neither_side_imports_the_others_autogen(code, other):
         pytest.importorskip("autogen", reason="needs classic AutoGen too")
     script = f"import sys; from autogen_policies import Keyword; {code}; assert {other!r} not in sys.modules"
     assert subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).returncode == 0
+
+
+def test_another_release_of_agentchat_is_refused_by_name():
+    script = "import autogen_agentchat as host; host.__version__ = '0.4.9'; import autogen_policies.agentchat"
+    said = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stderr
+    assert said.endswith("WiringError: autogen-agentchat 0.4.9 cannot be guarded; install autogen-agentchat 0.7.5\n")
