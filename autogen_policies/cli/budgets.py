@@ -4,31 +4,24 @@ from __future__ import annotations
 
 import os
 import time
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import closing, suppress
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import click
 
-from ..core.stop import in_units
-from ..core.text import counted
 from ..ledger import ledger_at
 from ..ledger.address import parse_address
 from ..ledger.entries import WHOLE_STORE, Account, Balance, Cap, Tally, check_key, keys_over
 from ..ledger.interface import Ledger, StoreUnavailable, with_retries
-from ..views.terminal import print_json, print_table, progress, say, warn
+from ..views.printout import print_spending
+from ..views.terminal import print_json, progress, say, warn
 from . import json_option
 
-_HEADINGS = ("key", "period (UTC)", "limit", "spent", "held", "left", "calls", "holds", "waiting")
+_Data = dict[str, Any]
+
 _REFRESH_SECONDS = 1.0
-
-
-class _Snapshot(NamedTuple):
-    """What one look at a store found."""
-
-    balances: list[tuple[Account, Balance]]
-    pauses: set[str]
 
 
 @click.command()
@@ -48,12 +41,13 @@ def spend(url: str, key: str | None, every_period: bool, follow: bool, as_json: 
       autogen-policies spend redis://localhost:6379/0 --key support --all --json
     """
     with _existing_ledger(url) as ledger:
-        snapshot = _read(ledger, key, every_period)
+        read = partial(_read, ledger, key, every_period)
+        show = print_json if as_json else partial(_show, key=key)
         if follow:
             with suppress(KeyboardInterrupt):
-                _follow(ledger, snapshot, key, every_period, as_json)
+                _follow(read, show, redraws=not as_json)
         else:
-            _show(ledger, snapshot, key, as_json)
+            show(read())
 
 
 @click.command()
@@ -148,81 +142,54 @@ def _print_pauses(ledger: Ledger) -> None:
     print_json({"store": ledger.address.shown, "paused": _pauses_as_data(ledger.pauses())})
 
 
-def _follow(ledger: Ledger, first: _Snapshot, key: str | None, every_period: bool, as_json: bool) -> None:
+def _follow(read: Callable[[], _Data], show: Callable[[_Data], None], redraws: bool) -> None:
     """Show each change. A terminal is redrawn, and a pipe gets one table after another."""
-    shown: _Snapshot | str | None = None
-    latest: _Snapshot | str = first
+    shown: _Data | str | None = None
+    latest: _Data | str = read()
     while True:
         if latest != shown:
-            if not as_json:
+            if redraws:
                 click.clear()
             if isinstance(latest, str):
                 warn(f"{latest}; trying again", stderr=True)
             else:
-                _show(ledger, latest, key, as_json)
+                show(latest)
             shown = latest
         time.sleep(_REFRESH_SECONDS)
         try:
-            latest = _read(ledger, key, every_period)
+            latest = read()
         except StoreUnavailable as error:
             latest = str(error)
 
 
-def _show(ledger: Ledger, snapshot: _Snapshot, key: str | None, as_json: bool) -> None:
-    store, (balances, pauses) = ledger.address.shown, snapshot
-    if as_json:
-        paused = _pauses_as_data(pauses)
-        print_json({"store": store, "budgets": [_as_data(*entry, pauses) for entry in balances], "paused": paused})
-        return
-    if balances:
-        print_table(_HEADINGS, [row for entry in balances for row in _rows(*entry)], left=(0, 1))
-        for entry in balances:
-            _explain(*entry)
+def _show(data: _Data, key: str | None) -> None:
+    if data["budgets"]:
+        print_spending(data["budgets"])
     else:
-        say(f"{store} has no spending" + ("." if key is None else f' on key "{key}".'))
-    for each in sorted(pauses):
-        say(f"Paused: {_described(each, [account.key for account, _ in balances])}.", style="bold")
+        say(f"{data['store']} has no spending" + ("." if key is None else f' on key "{key}".'))
+    for each in [WHOLE_STORE] * data["paused"]["all"] + data["paused"]["keys"]:
+        say(f"Paused: {_described(each, [budget['key'] for budget in data['budgets']])}.", style="bold")
 
 
-def _read(ledger: Ledger, key: str | None, every_period: bool) -> _Snapshot:
+def _read(ledger: Ledger, key: str | None, every_period: bool) -> _Data:
+    pauses = {each for each in ledger.pauses() if key is None or each in keys_over(key) or key in keys_over(each)}
     recorded = sorted(account for account in ledger.accounts() if key is None or key in keys_over(account.key))
     latest = {Account.current(account.key, account.per): account for account in recorded}
     known = set(recorded)
     shown = sorted({*latest, *(recorded if every_period else ())})
-    balances = []
+    budgets = []
     with progress("Reading the ledger", len(shown)) as advance:
         for account in shown:
-            if account in known:
-                balances.append((account, ledger.balance(account)))
-            else:  # No call yet in this period.
-                balances.append((account, Balance(limit=ledger.balance(latest[account]).limit)))
+            # A period with no call yet has only the limit of the period before it.
+            balance = (
+                ledger.balance(account) if account in known else Balance(limit=ledger.balance(latest[account]).limit)
+            )
+            budgets.append(_as_data(account, balance, pauses))
             advance(1)
-    pauses = {each for each in ledger.pauses() if key is None or each in keys_over(key) or key in keys_over(each)}
-    return _Snapshot(balances, pauses)
+    return {"store": ledger.address.shown, "budgets": budgets, "paused": _pauses_as_data(pauses)}
 
 
-def _rows(account: Account, balance: Balance) -> list[list[object]]:
-    """A row for each unit that has a limit."""
-    rows: list[list[object]] = []
-    for unit in [unit for unit in ("usd", "tokens") if getattr(balance.limit, unit) is not None] or ["usd"]:
-        parts = (balance.limit, balance.spent, balance.held, balance.left(balance.limit))
-        figures = [getattr(part, unit) for part in parts]
-        amounts = ["-" if figure is None else in_units(unit, figure) for figure in figures]
-        counts = [f"{count:,}" for count in (balance.spent.calls, balance.held.calls, balance.waiting)]
-        rows.append([account.key, account.period, *amounts, *counts])
-    return rows
-
-
-def _explain(account: Account, balance: Balance) -> None:
-    where, expired, unpriced = f"{account.key}, {account.period}", balance.expired, balance.spent.unpriced_calls
-    if expired.calls:
-        size = f"{in_units('usd', expired.usd)} and " * bool(expired.usd) + in_units("tokens", expired.tokens)
-        say(f"{where}: spent includes {size} from {counted(expired.calls, 'hold')} that expired unsettled.")
-    if unpriced and balance.limit.usd is not None:
-        say(f"{where}: spent lacks the cost of {counted(unpriced, 'call')} with no price.")
-
-
-def _as_data(account: Account, balance: Balance, pauses: set[str]) -> dict[str, Any]:
+def _as_data(account: Account, balance: Balance, pauses: set[str]) -> _Data:
     return {
         "key": account.key,
         "per": account.per,
@@ -241,9 +208,9 @@ def _pauses_as_data(pauses: set[str]) -> dict[str, object]:
     return {"all": WHOLE_STORE in pauses, "keys": sorted(pauses - {WHOLE_STORE})}
 
 
-def _pair(amount: Cap | Tally) -> dict[str, Any]:
+def _pair(amount: Cap | Tally) -> _Data:
     return {"usd": None if amount.usd is None else float(amount.usd), "tokens": amount.tokens}
 
 
-def _tally(tally: Tally) -> dict[str, Any]:
+def _tally(tally: Tally) -> _Data:
     return {**_pair(tally), "calls": tally.calls, "unpriced_calls": tally.unpriced_calls}

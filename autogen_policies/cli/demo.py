@@ -23,28 +23,24 @@ from ..policies.keyword import Keyword
 from ..policies.loops import Loop
 from ..testing import ScriptedModel, tool_call
 from ..testing.script import Script
-from ..views.terminal import console, inert, print_json, progress, say
+from ..views.tables import Table
+from ..views.terminal import print_json, print_table, progress, say
 from . import json_option
 
 LlmConfig = Callable[[str, Script], dict[str, Any]]
 """An agent's `llm_config`, given its name and what the scripted model would say for it."""
 
+_TASK = "Write a rollout plan."
 _DRAFT = "The plan keeps each service small, measures it in production, and rolls back on the first bad signal. "
-
-
-@dataclass(frozen=True)
-class Team:
-    initiator: Any
-    manager: Any
-    task: str
 
 
 @dataclass(frozen=True)
 class Scenario:
     title: str
     policy: Policy
-    build: Callable[[LlmConfig, bool], Team]
-    """The flag says whether the team will be guarded, and so needs no predicate of its own."""
+    task: str
+    build: Callable[[LlmConfig, bool], tuple[Any, Any]]
+    """Gives the user's agent and the manager. The flag says that they will be guarded, and so need no predicate."""
 
 
 def _agent(name: str, llm_config: dict[str, Any] | None = None, instructions: str = "") -> Any:
@@ -53,14 +49,14 @@ def _agent(name: str, llm_config: dict[str, Any] | None = None, instructions: st
     return ConversableAgent(name, instructions, llm_config=llm_config or False, human_input_mode="NEVER")
 
 
-def _manager(agents: list[Any], select: str = "round_robin", max_round: int = 30, **options: Any) -> Any:
+def _manager(agents: list[Any], select: str = "round_robin", **options: Any) -> Any:
     from autogen import GroupChat, GroupChatManager
 
-    chat = GroupChat(agents, [], max_round=max_round, speaker_selection_method=select)
+    chat = GroupChat(agents, [], max_round=30, speaker_selection_method=select)
     return GroupChatManager(chat, **{"llm_config": False, **options})
 
 
-def _tool_loop(config: LlmConfig, guarded: bool) -> Team:
+def _tool_loop(config: LlmConfig, guarded: bool) -> tuple[Any, Any]:
     def search(query: str) -> str:
         return "No results."
 
@@ -72,32 +68,32 @@ def _tool_loop(config: LlmConfig, guarded: bool) -> Team:
         searcher.register_for_llm(description="Search the web.")(search)
     user.register_for_execution()(search)
     selector = config("selector", itertools.cycle(["scout", "analyst"]))
-    return Team(user, _manager([user, *searchers], "auto", llm_config=selector), "Find a paper on AI safety.")
+    return user, _manager([user, *searchers], "auto", llm_config=selector)
 
 
-def _writer_and_critic(config: LlmConfig, reviews: Script, verdict: str, **options: Any) -> Team:
+def _writer_and_critic(config: LlmConfig, reviews: Script, verdict: str, **options: Any) -> tuple[Any, Any]:
     drafts: Iterator[str] = (f"Draft {number}. {_DRAFT * 10}" for number in itertools.count(1))
     writer = _agent("writer", config("writer", drafts), "Write the plan, and revise it after each review.")
     critic = _agent("critic", config("critic", reviews), f"Review the plan. {verdict}")
-    return Team(_agent("user"), _manager([writer, critic], **options), "Write a rollout plan.")
+    return _agent("user"), _manager([writer, critic], **options)
 
 
-def _premature_keyword(config: LlmConfig, guarded: bool) -> Team:
+def _premature_keyword(config: LlmConfig, guarded: bool) -> tuple[Any, Any]:
     reviews = ["I cannot APPROVE this yet.", "Closer, but name an owner.", "That will do. APPROVE"]
     predicate = {} if guarded else {"is_termination_msg": lambda message: "APPROVE" in (message["content"] or "")}
     verdict = 'Until the third draft say "I cannot APPROVE this yet" and why. Then end your reply with APPROVE.'
     return _writer_and_critic(config, reviews, verdict, **predicate)
 
 
-def _runaway_bill(config: LlmConfig, guarded: bool) -> Team:
+def _runaway_bill(config: LlmConfig, guarded: bool) -> tuple[Any, Any]:
     reviews = (f"Section {number} needs more detail." for number in itertools.count(1))
     return _writer_and_critic(config, reviews, "Always ask for one more change.")
 
 
 SCENARIOS = (
-    Scenario("A tool loop", Keyword() | Loop(), _tool_loop),
-    Scenario("A premature keyword", Keyword("APPROVE", by="critic").answer_from("writer"), _premature_keyword),
-    Scenario("A runaway bill", Keyword("APPROVE") | Budget(tokens=10_000), _runaway_bill),
+    Scenario("A tool loop", Keyword() | Loop(), "Find a paper on AI safety.", _tool_loop),
+    Scenario("A premature keyword", Keyword("APPROVE", by="critic").answer_from("writer"), _TASK, _premature_keyword),
+    Scenario("A runaway bill", Keyword("APPROVE") | Budget(tokens=10_000), _TASK, _runaway_bill),
 )
 
 
@@ -137,16 +133,13 @@ def demo(model: str | None, base_url: str | None, as_json: bool) -> None:
                 with _autogen_silenced():
                     sides.append(_run(scenario, is_guarded, real))
                 advance(1)
-        results.append((scenario, sides[0], sides[1]))
+        bare, guarded = sides
+        heading = {"title": scenario.title, "policy": repr(scenario.policy)}
+        results.append({**heading, "without": asdict(bare), "with": asdict(guarded)})
         if not as_json:
-            _show(*results[-1])
+            _show(scenario, bare, guarded)
     if as_json:
-        print_json(
-            [
-                {"title": each.title, "policy": repr(each.policy), "without": asdict(bare), "with": asdict(guarded)}
-                for each, bare, guarded in results
-            ]
-        )
+        print_json(results)
         return
     say(f"The model was {model}." if real else "The model was scripted; its bill is at gpt-4o's prices.", "dim")
 
@@ -165,13 +158,13 @@ def _real_config(model: str | None, base_url: str | None) -> dict[str, Any] | No
 
 def _run(scenario: Scenario, guarded: bool, real: dict[str, Any] | None) -> _Side:
     with ScriptedModel() as scripted:
-        team = scenario.build((lambda name, script: real) if real else scripted.llm_config, guarded)
+        user, manager = scenario.build((lambda name, script: real) if real else scripted.llm_config, guarded)
         # A real provider does not show its bill, so a guard that only watches reads it off the responses.
         guard = Guard(scenario.policy if guarded else scenario.policy.watch()) if guarded or real else None
         if guard:
-            guard.attach(team.manager)
-        _chat(team)
-    chat = team.manager.groupchat
+            guard.attach(manager)
+        _chat(user, manager, scenario.task)
+    chat = manager.groupchat
     answer = guard.outcome.answer if guard and guard.outcome.status == "success" else None
     if guard and guarded:
         status, reason = guard.outcome.status, str(guard.outcome.reason)
@@ -186,11 +179,11 @@ def _run(scenario: Scenario, guarded: bool, real: dict[str, Any] | None) -> _Sid
     return _Side(status, reason, len(chat.messages), bill.calls, bill.tokens, bill.usd(), answer)
 
 
-def _chat(team: Team) -> None:
+def _chat(user: Any, manager: Any, task: str) -> None:
     import openai
 
     try:
-        team.initiator.initiate_chat(team.manager, message=team.task, silent=True)
+        user.initiate_chat(manager, message=task, silent=True)
     except (openai.APIError, TimeoutError) as error:
         raise click.ClickException(f"the model call failed: {shorten(str(error), 300)}") from error
 
@@ -208,20 +201,14 @@ def _autogen_silenced() -> Iterator[None]:
 
 
 def _show(scenario: Scenario, bare: _Side, guarded: _Side) -> None:
-    from rich.table import Table
-    from rich.text import Text
-
-    table = Table(box=None, pad_edge=False, header_style="bold")
-    table.add_column(width=8, style="dim")
-    table.add_column("Without a guard", width=28)
-    table.add_column("With it", max_width=40)
     sides = (bare, guarded)
-    table.add_row("Ending", Text(inert(bare.reason)), Text(inert(f"{guarded.status}: {guarded.reason}")))
-    if guarded.answer is not None:
-        table.add_row("Answer", "", Text(inert(shorten(guarded.answer, 40))))
-    table.add_row("Messages", *(str(side.messages) for side in sides))
-    table.add_row("Calls", *(str(side.calls) for side in sides))
-    table.add_row("Bill", *(f"{s.tokens:,} tokens" + ("" if s.usd is None else f", {dollars(s.usd)}") for s in sides))
+    rows = [
+        ["Ending", bare.reason, f"{guarded.status}: {guarded.reason}"],
+        *([] if guarded.answer is None else [["Answer", "", shorten(guarded.answer, 40)]]),
+        ["Messages", *(str(side.messages) for side in sides)],
+        ["Calls", *(str(side.calls) for side in sides)],
+        ["Bill", *(f"{s.tokens:,} tokens" + ("" if s.usd is None else f", {dollars(s.usd)}") for s in sides)],
+    ]
     say(f"{scenario.title}: Guard({scenario.policy!r})", "bold")
-    console().print(table)
+    print_table(Table(["", "Without a guard", "With it"], rows, labels=3), widths=(8, 28, 40))
     say()

@@ -16,8 +16,8 @@ from ..policies.loops import Loop
 from ..policies.policy_data import logged_leaf, to_data
 from ..policies.policy_file import load_policy
 from ..records.importers import UnreadableFile, read_chats
-from ..records.savings import not_replayed, outermost, savings_of, total_of
-from ..views.savings import print_savings
+from ..records.savings import not_replayed, savings_of, total_of
+from ..views.printout import print_savings
 from ..views.terminal import inert, print_json, progress, say, warn
 from . import json_option
 
@@ -90,7 +90,7 @@ def replay(files: tuple[str, ...], policy_path: str | None, model: str | None, a
             errors.append({"path": error.path, "cause": error.cause})
             click.echo(f"Error: {inert(error)}", err=True)
     data = {"version": 1, "policy": repr(policy), "warnings": not_replayed(policy), "files": read, "errors": errors}
-    data["total"] = total_of(outermost(read))
+    data["total"] = total_of(read)
     if as_json:
         print_json(data)
     elif read:

@@ -45,21 +45,21 @@ def savings_of(chat: Chat, policy: Policy, model: str | None) -> Data:
         return {**heading, "status": None, "error": _NO_PRICE}
 
 
-def outermost(files: Iterable[Data]) -> list[Data]:
-    """What the totals cover: a nested chat's calls are already among those of the chat around it."""
-    return [chat for file in files for chat in file["chats"] if chat["status"] and chat["nested_in"] is None]
-
-
-def total_of(chats: Sequence[Data]) -> Data:
+def total_of(files: Iterable[Data]) -> Data:
+    """Over the outermost chats, since a nested chat's calls are already among those of the chat around it."""
+    chats = [chat for file in files for chat in file["chats"] if chat["status"] and chat["nested_in"] is None]
     statuses = Counter(chat["status"] for chat in chats)
+    settled = [chat["settled"]["saved"] for chat in chats if chat["settled"]]
     return {
         "chats": len(chats),
         "statuses": {status: statuses[status] for status in ("success", "fuse", "ended")},
-        **{part: sum_of([chat[part] for chat in chats]) for part in ("recorded", "saved")},
+        "no_answer": sum(chat["reason"]["code"] == "no_answer" for chat in chats),
+        **{part: _sum([chat[part] for chat in chats]) for part in ("recorded", "saved")},
+        "settled": {"chats": len(settled), "saved": _sum(settled)},
     }
 
 
-def sum_of(costs: Sequence[Data]) -> Data:
+def _sum(costs: Sequence[Data]) -> Data:
     prices = [cost["usd"] for cost in costs]
     return {
         **{unit: sum(cost[unit] for cost in costs) for unit in _COUNTS},

@@ -56,7 +56,7 @@ class Trial(NamedTuple):
         return f"{counted(self.outcome.turns, 'message')}, {counted(self.outcome.usage.tokens, 'token')}"
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(kw_only=True, eq=False)
 class Experiment:
     """One setting of the lab's controls. `approves_at` counts reviews, and None is never."""
 
@@ -139,31 +139,16 @@ def _reply(speaker: str, text: str, tokens: int) -> dict[str, Any]:
     return {"role": "user", "name": speaker, "content": text, "usage": {"completion_tokens": tokens}}
 
 
-class Lab:
+@dataclass(kw_only=True, repr=False, eq=False)
+class Lab(Experiment):
     """A writer and a critic, and the controls that decide how their chat ends. The arguments preset the controls.
 
     `approves_at` is the review that approves, or None for never.
     """
 
-    def __init__(
-        self,
-        *,
-        stop_on_approve: bool = True,
-        matching: Literal["signal", "substring"] = "signal",
-        objections_quote: bool = True,
-        approves_at: int | None = 3,
-        message_cap: int | None = None,
-        token_budget: int | None = None,
-    ) -> None:
-        preset = Experiment(
-            stop_on_approve=stop_on_approve,
-            matching=matching,
-            objections_quote=objections_quote,
-            approves_at=approves_at,
-            message_cap=message_cap,
-            token_budget=token_budget,
-        )
-        self._controls = _controls(preset)
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self._controls = _controls(self)
         groups = {
             "The critic": ("approves_at", "objections_quote"),
             "Success policy": ("stop_on_approve", "matching"),
@@ -181,10 +166,11 @@ class Lab:
         return self._trial.outcome
 
     def _recompute(self) -> None:
-        experiment = Experiment(**{name: _setting(control) for name, control in self._controls.items()})
-        trial = self._trial = experiment.run()
-        self._controls["matching"].disabled = not experiment.stop_on_approve
-        policy = span("code soft", "no policy") if experiment.policy is None else policy_line(trial.outcome)
+        for name, control in self._controls.items():
+            setattr(self, name, None if control.value == _NONE else control.value)
+        trial = self._trial = self.run()
+        self._controls["matching"].disabled = not self.stop_on_approve
+        policy = span("code soft", "no policy") if self.policy is None else policy_line(trial.outcome)
         lines = div("", trial.lesson), div("", policy)
         self._deck.load(trial.outcome, banner(trial.colour, trial.title, span("pill", trial.cost), lines))
 
@@ -219,10 +205,6 @@ def _controls(preset: Experiment) -> dict[str, Any]:
         "message_cap": dropdown("Message cap", limits(_CAPS, preset.message_cap), preset.message_cap),
         "token_budget": dropdown("Token budget", limits(_BUDGETS, preset.token_budget), preset.token_budget),
     }
-
-
-def _setting(control: Any) -> Any:
-    return None if control.value == _NONE else control.value
 
 
 def _group(title: str, controls: list[Any]) -> Any:

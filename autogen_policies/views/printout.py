@@ -1,17 +1,30 @@
-"""A report, a suggestion, a list of runs and one run, as the commands print them."""
+"""What the commands print: a report, a suggestion, runs, a replay's savings and a store's spending."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 
 from ..core.message import Message
-from ..core.text import counted, text_of
+from ..core.stop import in_units
+from ..core.text import counted, dollars, shorten, text_of
 from ..core.usage import Usage
 from ..fleet.run_line import LoggedOutcome, LoggedRun
 from . import tables
 from .story import Story, abridged, facts_of
 from .tables import Data, Groups, Table, clipped, figure, minute, name, percent, short_ids
-from .terminal import print_table, say, say_indented
+from .terminal import print_table, say, say_indented, warn
+
+_FORMATS = {
+    "console": "console transcript",
+    "history": "message history",
+    "notebook": "notebook output",
+    "run_log": "run log",
+    "runtime_database": "runtime_logging database",
+    "runtime_file": "runtime_logging file",
+    "studio_database": "AutoGen Studio database",
+    "task_result": "AgentChat result",
+}
+_STYLES = {"success": "green", "fuse": "yellow", "ended": "yellow"}
 
 
 def print_report(report: Data) -> None:
@@ -78,7 +91,7 @@ def print_run(outcome: LoggedOutcome) -> None:
     for label, fact in facts:
         if fact:
             say(f"{label:<10} {fact}")
-    _print(_spending(outcome.usage))
+    _print(_by_agent(outcome.usage))
     for message in story.messages:
         _print_message(story, message)
     if outcome.status == "success" and not outcome.lacks_answer:
@@ -90,10 +103,47 @@ def print_run(outcome: LoggedOutcome) -> None:
         say(note)
 
 
+def print_savings(data: Data) -> None:
+    say(f"Policy: {data['policy']}")
+    for warning in data["warnings"]:
+        warn(warning)
+    for file in data["files"]:
+        say()
+        say(f"{file['path']}: {_FORMATS[file['format']]}, {counted(len(file['chats']), 'chat')}", "bold")
+        for problem in file["problems"]:
+            warn(problem)
+        for chat in file["chats"]:
+            _print_chat(chat)
+    if data["total"]["chats"] > 1:
+        _print_total(data["total"])
+
+
+def print_spending(budgets: Sequence[Data]) -> None:
+    """A row for each unit of each shared budget that has a limit, and a note where `spent` is not the whole bill."""
+    rows, notes = [], []
+    for budget in budgets:
+        limit, spent, expired = budget["limit"], budget["spent"], budget["expired"]
+        counts = [f"{count:,}" for count in (spent["calls"], budget["held"]["calls"], budget["waiting"])]
+        for unit in [unit for unit in limit if limit[unit] is not None] or ["usd"]:
+            figures = (budget[part][unit] for part in ("limit", "spent", "held", "left"))
+            amounts = ("-" if each is None else in_units(unit, each) for each in figures)
+            rows.append([budget["key"], budget["period"], *amounts, *counts])
+        where = f"{budget['key']}, {budget['period']}"
+        if holds := expired["calls"]:
+            size = f"{dollars(expired['usd'])} and " * bool(expired["usd"]) + in_units("tokens", expired["tokens"])
+            notes.append(f"{where}: spent includes {size} from {counted(holds, 'hold')} that expired unsettled.")
+        if spent["unpriced_calls"] and limit["usd"] is not None:
+            notes.append(f"{where}: spent lacks the cost of {counted(spent['unpriced_calls'], 'call')} with no price.")
+    headings = ["key", "period (UTC)", "limit", "spent", "held", "left", "calls", "holds", "waiting"]
+    print_table(Table(headings, rows, labels=2))
+    for note in notes:
+        say(note)
+
+
 def _print(table: Table) -> None:
     if table.rows:
         say()
-        print_table(table.headings, table.rows, left=[*range(table.labels), *table.texts])
+        print_table(table)
 
 
 def _print_groups(groups: Groups) -> None:
@@ -119,7 +169,7 @@ def _print_listing(
         tags = clipped(" ".join(f"{tag}={fields.tag(tag)}" for tag in fields.tags), 100)
         rows.append([run_id, *cells(run), *figures, tags])
     columns = ["run", *headings, "cost", "turns", age, "tags"]
-    print_table(columns, rows, left=[*range(1 + len(headings)), len(columns) - 1])
+    print_table(Table(columns, rows, labels=1 + len(headings), texts=[len(columns) - 1]))
 
 
 def _ending(run: LoggedRun) -> list[str]:
@@ -133,7 +183,7 @@ def _progress(run: LoggedRun) -> list[str]:
     return [minute(run.ended - run.fields.seconds), clipped(run.fields.reason.speaker or "-")]
 
 
-def _spending(usage: Usage) -> Table:
+def _by_agent(usage: Usage) -> Table:
     agents = sorted(usage.by_agent.items(), key=lambda item: (item[1].usd or 0, item[1].tokens), reverse=True)
     rows = [
         [clipped(agent), f"{own.calls:,}", f"{own.tokens:,}", "no price" if own.usd is None else figure("usd", own.usd)]
@@ -151,3 +201,56 @@ def _print_message(story: Story, message: Message) -> None:
         say_indented(abridged(text))
     for finding in story.findings.get(message.index, []):
         say(f">>> {story.headline(finding)}: {clipped(finding.reason.sentence, 400)}", "bold")
+
+
+def _print_chat(chat: Data) -> None:
+    inside = f" (inside chat {chat['nested_in']})" if chat["nested_in"] else ""
+    say(f'Chat {chat["number"]}{inside}: "{shorten(chat["task"], 60)}"')
+    if chat["status"] is None:
+        say(f"  not replayed: {chat['error']}", "yellow")
+        return
+    if chat["reason"]["code"] == "end_of_messages":
+        say("  not stopped: no policy fired")
+    else:
+        say(f"  {chat['status']}: {_told(chat['reason'])}", _STYLES[chat["status"]])
+    for label, key in (("watched", "watched"), ("would nudge", "nudges")):
+        for reason in chat[key]:
+            say(f"  {label}: {_told(reason)}")
+    say("  " + _saves(chat["saved"], chat["recorded"]))
+    for warning in chat["warnings"]:
+        warn(warning)
+    if settled := chat["settled"]:
+        saves = _saves(settled["saved"], chat["recorded"])
+        say(f"  Settled() would end it as a success {_where(settled['reason'])}, which {saves}", "cyan")
+
+
+def _print_total(total: Data) -> None:
+    statuses, unanswered, settled = total["statuses"], total["no_answer"], total["settled"]
+    say()
+    say(
+        f"Total of {total['chats']:,} outermost chats: {statuses['success']:,} success, {statuses['fuse']:,} fuse, "
+        f"{statuses['ended'] - unanswered:,} not stopped" + (f", {unanswered:,} with no answer" if unanswered else ""),
+        "bold",
+    )
+    say("  " + _saves(total["saved"], total["recorded"]))
+    if settled["chats"]:
+        saves = _saves(settled["saved"], total["recorded"])
+        say(f"  Settled() would end {counted(settled['chats'], 'chat')}, which {saves}", "cyan")
+
+
+def _told(reason: Data) -> str:
+    return f"{reason['code']} {_where(reason)}: {shorten(reason['sentence'], 400)}"
+
+
+def _where(reason: Data) -> str:
+    return f"at message {reason['index']} ({shorten(reason['speaker'] or '', 60)})"
+
+
+def _saves(part: Data, whole: Data) -> str:
+    if not part["messages"]:
+        usage = Usage(**{unit: figure for unit, figure in whole.items() if unit not in ("messages", "tokens")})
+        return f"saves nothing of {counted(whole['messages'], 'message')}, {usage}"
+    figures = [f"{part[f'{noun}s']:,} of {counted(whole[f'{noun}s'], noun)}" for noun in ("message", "call", "token")]
+    if whole["usd"] and part["usd"] is not None:
+        figures.append(f"{dollars(part['usd'])} of {dollars(whole['usd'])}")
+    return "saves " + ", ".join(figures) + (" (estimated)" if whole["estimated"] else "")

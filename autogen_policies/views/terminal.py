@@ -10,11 +10,13 @@ import os
 import sys
 import time
 import unicodedata
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from typing import TYPE_CHECKING
 
 import click
+
+from .tables import Table
 
 if TYPE_CHECKING:
     from rich.console import Console
@@ -42,7 +44,7 @@ def say(text: object = "", style: str = "") -> None:
     """Print one line, never wrapped. `style` is a rich style, such as "bold", and only a terminal gets it."""
     from rich.text import Text
 
-    console().print(Text(inert(text), style=style), soft_wrap=True)
+    _console().print(Text(inert(text), style=style), soft_wrap=True)
 
 
 def say_indented(text: str) -> None:
@@ -54,32 +56,33 @@ def say_indented(text: str) -> None:
 def warn(text: object, *, stderr: bool = False) -> None:
     from rich.text import Text
 
-    console(stderr=stderr).print(Text.assemble(("Warning: ", "yellow"), inert(text)), soft_wrap=True)
+    _console(stderr=stderr).print(Text.assemble(("Warning: ", "yellow"), inert(text)), soft_wrap=True)
 
 
-def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]], *, left: Collection[int] = (0,)) -> None:
-    """The columns numbered in `left` are text; the others are figures, aligned right. No cell is ever cut."""
-    from rich.table import Table
+def print_table(table: Table, widths: Sequence[int] | None = None) -> None:
+    """Text is aligned left and figures right. Cells wrap to fit `widths`, or else the terminal, and none is cut."""
+    import rich.table
     from rich.text import Text
 
-    out = console()
-    cells = [list(map(inert, row)) for row in (headings, *rows)]
+    out = _console()
+    headings, *rows = cells = [list(map(inert, row)) for row in (table.headings, *table.rows)]
     gaps = 2 * (len(headings) - 1)
     # A pipe has no width, even where colours are forced on, as Jupyter and CI services do.
     has_width = out.is_terminal and (sys.stdout.isatty() or "COLUMNS" in os.environ)
-    widths = _widths(list(zip(*cells, strict=True)), out.width - gaps if has_width else sys.maxsize)
-    table = Table(box=None, pad_edge=False, header_style="bold")
-    for number, (heading, width) in enumerate(zip(cells[0], widths, strict=True)):
-        table.add_column(Text(heading), justify="left" if number in left else "right", overflow="fold", width=width)
-    for row in cells[1:]:
-        table.add_row(*map(Text, row))
+    widths = widths or _widths(list(zip(*cells, strict=True)), out.width - gaps if has_width else sys.maxsize)
+    drawn = rich.table.Table(box=None, pad_edge=False, header_style="bold")
+    for number, (heading, width) in enumerate(zip(headings, widths, strict=True)):
+        is_text = number < table.labels or number in table.texts
+        drawn.add_column(Text(heading), justify="left" if is_text else "right", overflow="fold", width=width)
+    for row in rows:
+        drawn.add_row(*map(Text, row))
     out.width = sum(widths) + gaps
     with out.capture() as captured:
-        out.print(table)
+        out.print(drawn)
     click.echo("\n".join(line.rstrip() for line in captured.get().splitlines()), color=out.is_terminal)
 
 
-def console(*, stderr: bool = False) -> Console:
+def _console(*, stderr: bool = False) -> Console:
     """A rich console that reads no markup. Pass users' text through `inert` first."""
     from rich.console import Console
 
@@ -91,7 +94,7 @@ def progress(description: str, total: float | None) -> Iterator[Callable[[float]
     """Yield `advance(amount)`. A bar appears on stderr, if that is a terminal, once the work proves to be long."""
     from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
 
-    errors = console(stderr=True)
+    errors = _console(stderr=True)
     if not errors.is_terminal:
         yield lambda amount: None
         return
