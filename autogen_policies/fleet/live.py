@@ -237,7 +237,8 @@ def _unlogged(path: str, owner: str, lives: bool) -> Iterator[LiveRun]:
 
 
 def _run_in(record: bytes, stem: str, lives: bool) -> LiveRun | None:
-    first, _, second = record.partition(b"\n")
+    # If the second line grows between two reads of the file, its new end turns up as a third.
+    first, second, *_ = *record.split(b"\n"), b""
     try:
         fields = json.loads(first)
         if fields["version"] > VERSION:

@@ -275,3 +275,11 @@ def test_a_version_1_record_is_read_and_a_newer_one_is_left_alone(log, version, 
     assert (run.status, run.reason.code, run.reason.speaker, run.turns) == ("error", "killed", "user", 2)
     assert (run.usage.calls, run.usage.estimated, run.tags) == (2, True, {"prompt": "v2"})
     assert (run.watched[0].code, len(run.job_id)) == ("max_turns", 32)
+
+
+def test_a_record_that_grows_while_it_is_read_keeps_its_cost(log):
+    sample = (Path(__file__).parent / "frozen" / "live-v1.json").read_text()
+    (folder := log.with_name(".runs.jsonl.live")).mkdir()
+    (folder / "owner.run.json").write_text(sample + '":[]}\n')
+
+    assert [run["usage"]["usd"] for run in records(log)] == [0.0001425]
