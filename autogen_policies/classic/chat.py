@@ -16,8 +16,8 @@ from ..runtime.feed import ChatFeed
 from ..runtime.frame import Frame
 from . import internals
 from .internals import Agent
-from .place import Heard, Journal, Place
-from .team import Raw, Team, answer_to, as_spoken, asks_to_run, with_speakers
+from .place import Journal, Place
+from .team import Messages, Raw, Team, answer_to, as_spoken, asks_to_run, history_of, with_speakers
 
 Role = Literal["guarded", "nested", "selection"]
 Entry = Literal["initiate_chat", "send", "generate_reply"]
@@ -39,7 +39,11 @@ class Chat:
         self.role = role
         self.entry = entry
         self.last: Message | None = None
+        self.message_count = 0
         self.latest_sender: Agent | None = None
+        self.undelivered: Raw | None = None
+        """A reply that has been made but not yet sent, with our marks on it. Some are never sent."""
+        self.calls_are_running = False
         self.is_async = False
         self.late_summary: Callable[[], Any] | None = None
         """Makes the summary of an async chat, once AutoGen has returned without one."""
@@ -51,13 +55,11 @@ class Chat:
         self.journal: Journal = outer.chat.journal if outer and outer.live is live else Journal()
         arguments = options if entry == "initiate_chat" else None
         self.place = Place(live, team, arguments, self.journal) if role == "guarded" else None
-        self.message_count = 0
         self._max_turns = turns if isinstance(turns := options.get("max_turns"), int) else None
         self._caller = team.ends[0].name
+        self._resumed_at = 1
         self._ending: tuple[Status, Stop] | None = None
-        # A reply that has been made but not yet sent. Some are never sent.
-        self._undelivered: Heard | None = None
-        self._calls_are_running = self._ended_by_itself = False
+        self._ended_by_itself = False
 
     @property
     def is_ending(self) -> bool:
@@ -65,8 +67,10 @@ class Chat:
 
     @property
     def has_a_reply(self) -> bool:
-        """Whether anything has followed the task, but for our own refusal of its calls."""
-        return self.message_count > 1 + bool(self.last and self.last.not_run)
+        """Whether anything but our own refusal has followed the task. An unfinished chat that is resumed needs more."""
+        is_finished = self.live.verdict is not None and self.live.verdict.status in ("success", "ended")
+        before = 1 if is_finished else self._resumed_at
+        return self.message_count > before + bool(self.last and self.last.not_run)
 
     @property
     def unanswered(self) -> tuple[Call, ...]:
@@ -77,8 +81,9 @@ class Chat:
         manager = self.team.manager
         if self.team.links(recipient, sender) and (manager is None or recipient is manager or not self.message_count):
             history = recipient.chat_messages[sender]
-            if not self.message_count:
-                self._go_on_from(history[:-1], recipient, sender)
+            if self.place and not self.message_count:
+                earlier = with_speakers(history[:-1], recipient.name, sender.name) if manager is None else None
+                self._record(history_of(manager, None) if earlier is None else earlier)
             self.latest_sender = sender
             was_judged = self.live.verdict is None
             self.observe(as_spoken(history[-1], sender.name))
@@ -87,27 +92,31 @@ class Chat:
                     self.journal.turn_is_void = True
                 self.place.delivered(sender, recipient, in_a_turn, was_judged)
 
-    def take_up(self, heard: Sequence[Heard], count: int, was_judged: bool) -> None:
-        """Go on from a checkpoint's transcript. The policies see its last message only if they have not before."""
+    def take_up(self, transcript: list[Raw], count: int, was_judged: bool) -> None:
+        """Go on from a checkpoint, the last `count` of whose messages are this chat's own.
+
+        The policies see the last message if it is the task, or if the stopped run had not judged it.
+        """
         is_news = count == 1 or not was_judged
-        for each in heard[: len(heard) - is_news]:
-            self._record(each)
-            self._caller = each.raw.get("name", self._caller) if asks_to_run(each.raw) else self._caller
+        known = transcript[:-1] if is_news else transcript
+        self._record(known)
+        self._caller = next(
+            (raw["name"] for raw in reversed(known) if "name" in raw and asks_to_run(raw)), self._caller
+        )
         if count > 1:
             self.live.resume()
-        self.last, self.message_count = self.live.last, count - is_news
+        self.last, self.message_count, self._resumed_at = self.live.last, count - is_news, count
         if is_news:
-            self.replied(heard[-1])
-            self.catch_up()
+            self.observe(transcript[-1])
 
-    def begin_with(self, messages: Sequence[Mapping[str, Any]], agent: Agent, sender: Agent | None) -> None:
+    def begin_with(self, messages: Messages, agent: Agent, sender: Agent | None) -> None:
         """Catch up with the messages for which an agent has been asked, directly, for a reply."""
         spoken = with_speakers(messages, agent.name, sender.name if sender else "user")
         if self.team.manager is agent:
-            self._go_on_from((), agent, sender)
+            self._record(history_of(agent, None) if self.place else ())
             spoken = spoken[-1:]
         elif self.role != "guarded":
-            # Earlier turns of this exchange have been seen one by one; only calls about to run are news.
+            # The earlier turns of this exchange were seen one by one, so only calls that are about to run are new.
             self._reader.skip_task()
             runs_calls = agent in self.team.executors or getattr(agent, "function_map", None)
             spoken = [raw for raw in spoken[-1:] if runs_calls and asks_to_run(raw)]
@@ -126,36 +135,28 @@ class Chat:
         mended = (call if call.is_code else replace(call, arguments=internals.mended(call.arguments)) for call in calls)
         return by(self._caller, mended)
 
-    def replied(self, reply: Heard) -> None:
-        self._undelivered = reply
-
-    def calls_are_running(self, running: bool) -> None:
-        self._calls_are_running = running
-
     def will_end(self, status: Status, stop: Stop) -> None:
         """AutoGen is about to end the chat by itself. The first cause stands, until another message comes."""
         self._ending = self._ending or (status, stop)
 
     def observe(self, raw: Mapping[str, Any]) -> None:
-        made = self._undelivered or Heard({})
-        self._undelivered = self._ending = None
-        self._calls_are_running = False
+        made = self.undelivered or raw
+        self.undelivered = self._ending = None
+        self.calls_are_running = False
         self.message_count += 1
         if self.role != "selection":
-            raw = {**raw, "typed": True} if made.raw.get("typed") else raw
-            self.last = self._feed.observe(raw, made.is_cut, made.is_canned)
-            if self.place:
-                self.place.heard.append(Heard(self.last.raw, made.is_cut, made.is_canned))
+            marks = {key: made[key] for key in ("typed", "finish_reason") if key in made}
+            self.last = self._feed.observe({**raw, **marks}, canned=self._is_canned(made))
             self._caller = self.last.speaker if self.last.calls or not self.unanswered else self._caller
 
     def catch_up(self) -> None:
-        if self._undelivered is not None:
-            self.observe(self._undelivered.raw)
+        if self.undelivered is not None:
+            self.observe(self.undelivered)
 
     def conclude(self) -> None:
         """The chat is over: fix the reason, and leave the histories valid for the summary. Safe to repeat."""
         if self.place and self.live.phase is Phase.RUNNING:
-            if self.entry == "generate_reply" and self._undelivered:
+            if self.entry == "generate_reply" and self.undelivered:
                 self.catch_up()
                 self.will_end("ended", REPLIED)
             self.catch_up()
@@ -175,7 +176,7 @@ class Chat:
         # A group is answered by `tidy`, so that it takes no further round. So is a caller's own last word.
         if self.team.manager or (self.last and self.last.speaker == agent.name and self.entry != "generate_reply"):
             return None
-        return answer_to(calls, self.live.why_no_result(self._calls_are_running)) if self._must_answer(calls) else None
+        return answer_to(calls, self.live.why_no_result(self.calls_are_running)) if self._must_answer(calls) else None
 
     def _natural_ending(self) -> tuple[Status, Stop]:
         """Why the chat is over, given that no policy ended it."""
@@ -207,7 +208,7 @@ class Chat:
         if self.entry == "send" and not self.team.manager and verdict and verdict.status == "ended":
             return  # The caller is stepping through the chat, and will run the calls itself.
         if (calls := self.unanswered) and self._must_answer(calls):
-            answer = answer_to(calls, self.live.why_no_result(self._calls_are_running))
+            answer = answer_to(calls, self.live.why_no_result(self.calls_are_running))
             self.observe(as_spoken(answer, self.team.executor_for(calls, self.last.speaker)))
             self.team.append(self.last.raw, only_after_calls=not calls[0].is_code)
         elif self.last.raw.get("role") in ("tool", "function"):
@@ -220,17 +221,12 @@ class Chat:
             return True
         return verdict is not None and verdict.status != "success" and not self._ended_by_itself
 
-    def _go_on_from(self, history: Sequence[Mapping[str, Any]], owner: Agent, peer: Agent) -> None:
-        if self.role == "guarded":
-            manager = self.team.manager
-            earlier = internals.groupchat_of(manager).messages if manager else None
-            for raw in with_speakers(history, owner.name, peer.name) if earlier is None else earlier:
-                self._record(Heard(raw, is_canned=internals.is_canned(raw, self.team.named(raw.get("name")))))
+    def _record(self, earlier: Messages) -> None:
+        for raw in earlier:
+            self.live.record(raw, self._is_canned(raw))
 
-    def _record(self, heard: Heard) -> None:
-        self.live.record(heard.raw, heard.is_canned)
-        if self.place:
-            self.place.heard.append(heard)
+    def _is_canned(self, raw: Mapping[str, Any]) -> bool:
+        return any(internals.is_canned(raw, agent) for agent in self.team.agents if agent.name == raw.get("name"))
 
 
 @dataclass(kw_only=True, slots=True, eq=False)

@@ -64,11 +64,13 @@ class Guard(BaseGuard):
 
     def register(self, *agents: Agent) -> None:
         """Give these agents the reply hook that refuses calls, and so guard every chat that they take part in."""
-        self._wire(wiring.register, wiring.checked_agents("register", agents))
+        instrument.install()
+        wiring.register(self, wiring.checked_agents("register", agents))
 
     def attach(self, *agents: Agent) -> Guard:
         """Guard a manager's group, or the chats that these agents all take part in. Their own endings still apply."""
-        self._wire(wiring.attach, wiring.checked_agents("attach", agents))
+        instrument.install()
+        wiring.attach(self, wiring.checked_agents("attach", agents))
         return self
 
     def resume(self, checkpoint: Mapping[str, Any], *team: Any, approve: Answers | None = None, **options: Any) -> Any:
@@ -76,15 +78,17 @@ class Guard(BaseGuard):
 
         `team` is a manager, the two agents of a pair, or an AG2 pattern, built as before. `approve` answers the
         pending calls by id: True, False, or the text of a refusal. `options` replace the saved `max_turns`, `silent`,
-        `summary_method` and `summary_args`, or give a `cache`.
+        `summary_method`, `summary_args` and a pattern's `max_rounds`, or give a `cache`.
         """
-        return Resumption(self, self.attach, Checkpoint.read(checkpoint, HOST, approve), team, options).run()
+        instrument.install()
+        return Resumption(self, Checkpoint.read(checkpoint, HOST, approve), team, options).run()
 
     async def a_resume(
         self, checkpoint: Mapping[str, Any], *team: Any, approve: Answers | None = None, **options: Any
     ) -> Any:
         """`resume`, for an async chat."""
-        return await Resumption(self, self.attach, Checkpoint.read(checkpoint, HOST, approve), team, options).a_run()
+        instrument.install()
+        return await Resumption(self, Checkpoint.read(checkpoint, HOST, approve), team, options).a_run()
 
     def job(self) -> Job:
         """A block in which every chat is guarded, and `Budget`, `Timeout(seconds)` and `stop` cover them all."""
@@ -96,9 +100,3 @@ class Guard(BaseGuard):
             for agent in list(self.state.wired):
                 wiring.detach(self, agent)
             self.state.wired.clear()
-
-    def _wire(self, wire: Callable[[Guard, list[Agent]], None], agents: list[Agent]) -> None:
-        instrument.install()
-        with self.state.lock:
-            wire(self, agents)
-            self.state.wired.update(agents)

@@ -251,7 +251,7 @@ def _summarize(original: Method, agent: Agent, /, summary_method: object, *args:
     was_refused = not chat.has_a_reply and frame.live.halted()
     chat.conclude()
     if was_refused:
-        return ""  # AutoGen would give the task as its own summary.
+        return ""  # AutoGen would give the task as its summary, or pay to sum up a chat that has not moved.
     # AutoGen asks the recipient's model, if it has one.
     recipient = chat.team.ends[-1]
     payer = recipient if getattr(recipient, "client", None) else agent

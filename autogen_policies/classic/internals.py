@@ -90,7 +90,9 @@ def groupchat_of(manager: Agent) -> Any:
 
 
 def groupchat_copies(manager: Agent) -> list[Any]:
-    """The manager runs on copies that `register_reply` made, and ignores changes to the original."""
+    """A manager runs on copies that `register_reply` made, and ignores changes to the original. Others have none."""
+    if not is_manager(manager):
+        return []
     kind = autogen().GroupChat
     configs = (entry[key] for entry in reply_entries(manager) for key in ("config", "init_config"))
     found = (groupchat_of(manager), *(config for config in configs if isinstance(config, kind)))
@@ -135,12 +137,12 @@ def mended(arguments: str) -> str:
     return str(autogen().ConversableAgent._format_json_str(arguments))
 
 
-def is_canned(reply: object, agent: Agent | None) -> bool:
+def is_canned(message: Mapping[str, Any], agent: Agent) -> bool:
     """Whether this is the agent's `default_auto_reply`."""
     fixed = getattr(agent, "_default_auto_reply", None)
-    texts = [each.get("content") if isinstance(each, Mapping) else each for each in (reply, fixed)]
-    is_plain = not isinstance(reply, Mapping) or not (reply.get("tool_calls") or reply.get("function_call"))
-    return fixed is not None and is_plain and texts[0] == texts[1]
+    text = fixed.get("content") if isinstance(fixed, Mapping) else fixed
+    is_call = message.get("tool_calls") or message.get("function_call")
+    return fixed is not None and not is_call and message.get("content") == text
 
 
 def human_input(agent: Agent) -> list[str]:
@@ -166,9 +168,10 @@ def termination_event() -> type | None:
     return getattr(events, "TerminationEvent", None)
 
 
-def next_targets(manager: Agent) -> list[tuple[Agent, str]]:
+def next_targets(manager: Agent | None) -> list[tuple[Agent, str]]:
     """Where an AG2 pattern keeps the hand-off that its next selection will follow: each owner and attribute."""
-    executors = [agent for agent in groupchat_of(manager).agents if hasattr(agent, "_group_next_target")]
+    members = groupchat_of(manager).agents if manager else ()
+    executors = [agent for agent in members if hasattr(agent, "_group_next_target")]
     return [(executors[0], "_group_next_target"), (manager, "_next_target_force")] if executors else []
 
 

@@ -27,15 +27,15 @@ _PLAIN_TARGETS = (
 )
 
 
-def is_pattern(value: object) -> bool:
-    return hasattr(value, "prepare_group_chat")
-
-
-def manager_of(pattern: Any, initiator: str, max_round: int) -> Agent:
+def manager_of(pattern: Any, saved_team: Mapping[str, Any], max_rounds: int | None) -> Agent:
     """Build the pattern's group, as `initiate_group_chat` does. AG2 makes up a user for a task that has no name."""
+    initiator, other = saved_team["ends"]
+    if saved_team["manager"] is None:
+        raise WiringError(f"this checkpoint is of a pair; pass its two agents, {initiator} and {other}")
     known = [agent.name for agent in (*pattern.agents, pattern.user_agent) if agent is not None]
     task = {"role": "user", "content": "", **({"name": initiator} if initiator in known else {})}
-    return next(filter(internals.is_manager, pattern.prepare_group_chat(max_rounds=max_round, messages=[task])))
+    built = pattern.prepare_group_chat(saved_team["max_round"] if max_rounds is None else max_rounds, [task])
+    return next(filter(internals.is_manager, built))
 
 
 def finish(result: Any, manager: Agent) -> None:
@@ -46,17 +46,14 @@ def finish(result: Any, manager: Agent) -> None:
             del message["name"]
 
 
-def contexts_of(agents: Sequence[Agent]) -> dict[int, Any]:
-    """Each distinct set of context variables, by the place of the first agent that has it."""
-    found: dict[int, tuple[int, Any]] = {}
+def contexts_of(agents: Sequence[Agent]) -> list[tuple[int, dict[str, Any]]]:
+    """A copy of each distinct set of context variables, with the place of the first agent that has it."""
+    found: dict[int, tuple[int, dict[str, Any]]] = {}
     for place, agent in enumerate(agents):
-        if hasattr(context := getattr(agent, "context_variables", None), "data"):
-            found.setdefault(id(context), (place, context))
-    return dict(found.values())
-
-
-def copied(contexts: Mapping[int, Any]) -> list[tuple[int, dict[str, Any]]]:
-    return [(place, snapshot(context.data)) for place, context in contexts.items()]
+        context: Any = getattr(agent, "context_variables", None)
+        if hasattr(context, "data") and id(context) not in found:
+            found[id(context)] = place, snapshot(context.data)
+    return list(found.values())
 
 
 def check_context(variables: Mapping[str, Any]) -> None:

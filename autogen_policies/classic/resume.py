@@ -6,7 +6,7 @@ Only the first `send` is ours: in place of a message, it puts the histories back
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from copy import deepcopy
 from typing import Any
@@ -20,13 +20,12 @@ from ..runtime.base import BaseGuard
 from ..runtime.checkpoint import Checkpoint
 from ..runtime.frame import Frame
 from ..runtime.patching import Method, Patched
-from . import internals, patterns
+from . import internals, patterns, wiring
 from .chat import Chat, ChatFrame
 from .internals import Agent
-from .place import A_FUNCTION, Done, Heard, Position, described, history_of
+from .place import A_FUNCTION, Done, Position, described
 from .seams import selector_of
-from .team import Team, answer_to, as_spoken, with_speakers
-from .wiring import checked_agents, guards_of
+from .team import Raw, Side, Team, answer_to, as_spoken, history_of, with_speakers
 
 _OPTIONS = ("cache", "max_turns", "silent", "summary_args", "summary_method")
 
@@ -34,33 +33,32 @@ _OPTIONS = ("cache", "max_turns", "silent", "summary_args", "summary_method")
 class Resumption:
     """A checkpoint, and a team that has been found to fit it. It is also the `message` of the chat that goes on."""
 
-    def __init__(
-        self,
-        guard: BaseGuard,
-        attach: Callable[..., object],
-        checkpoint: Checkpoint,
-        given: Sequence[Any],
-        options: Mapping[str, Any],
-    ) -> None:
-        if unknown := [name for name in options if name not in _OPTIONS]:
-            raise TypeError(f"resume() takes no {unknown[0]}; beside approve it takes {', '.join(_OPTIONS)}")
-        if (frame := Frame.current()) and frame.live.serves(guard):
-            raise WiringError("resume() was called inside a run of the same guard; make a guard for the resumed chat")
+    def __init__(self, guard: BaseGuard, checkpoint: Checkpoint, given: Sequence[Any], options: dict[str, Any]) -> None:
         self.checkpoint = checkpoint
         self._state = state = checkpoint.state
-        self._pattern = given[0] if len(given) == 1 and patterns.is_pattern(given[0]) else None
-        self._team = team = _fitted(self._agents_of(given), state)
+        self._pattern = given[0] if len(given) == 1 and hasattr(given[0], "prepare_group_chat") else None
+        allowed = (*_OPTIONS, "max_rounds") if self._pattern else _OPTIONS
+        if unknown := [name for name in options if name not in allowed]:
+            raise TypeError(f"resume() takes no {unknown[0]}; beside approve it takes {', '.join(allowed)}")
+        if (frame := Frame.current()) and frame.live.serves(guard):
+            raise WiringError("resume() was called inside a run of the same guard; make a guard for the resumed chat")
+        if self._pattern:
+            given = [patterns.manager_of(self._pattern, state["team"], options.pop("max_rounds", None))]
+        self._team = team = _fitted(wiring.checked_agents("resume", given), state)
         nested = {agent.name: agent for agent in internals.reachable(team.agents) if agent not in team.agents}
+        # In the checkpoint's order. An agent that a tool built for a chat of its own is None.
         self._agents = [*team.agents, *map(nested.get, state["others"])]
         self._targets = [patterns.loaded_target(target, team.agents) for target in state["targets"]]
         self._done = [
             Done([Call(**call) for call in each["calls"]], each["exit_code"], patterns.loaded_result(each, team.agents))
             for each in state["done"]
         ]
-        self.options = self._with_a_summary({**state["options"], **options})
+        self.options = {**state["options"], **options}
+        self.options["summary_method"] = self._summary_method()
         self._patches = ExitStack()
-        if guards_of(team) != [guard] or (team.manager and not selector_of(team.manager)):
-            attach(*(self._pattern.agents if self._pattern else ()), *([team.manager] if team.manager else team.ends))
+        if wiring.guards_of(team) != [guard] or (team.manager and not selector_of(team.manager)):
+            members = self._pattern.agents if self._pattern else []
+            wiring.attach(guard, [*members, team.manager] if team.manager else team.ends)
 
     def __call__(self, *_: object) -> Resumption:
         """AutoGen passes on, as it is, what a callable `message` returns."""
@@ -86,98 +84,93 @@ class Resumption:
         assert frame is not None
         named = {key: self._agents[saved[key]] for key in ("speaker", "listener", "chosen") if saved[key] is not None}
         position = Position(**{**saved, **named})
-        self._put_back(position)
-        self._take_up(frame.chat, position)
-        has_had_its_round = position.chosen is not None and frame.live.halted()
+        sides = self._put_back_histories()
+        self._put_back_settings()
+        self._take_up(frame.chat, position, sides)
+        # The manager has passed the last message round before. Only the selector takes its second broadcast back.
+        would_repeat_it = position.chosen is not None and frame.live.halted()
         is_left_to_autogen = position.listener is team.ends[0] and self.options.get("max_turns") is not None
-        groups = internals.groupchat_copies(team.manager) if team.manager and _has_begun(position) else []
-        introducing = [group for group in groups if group.send_introductions]
-        for group in introducing:
-            group.send_introductions = False
-        try:
-            is_due = not (self._state["ending"] or has_had_its_round or is_left_to_autogen)
+        is_due = not (self._state["ending"] or would_repeat_it or is_left_to_autogen)
+        with ExitStack() as undo:
+            if position.rounds > 1 or position.chosen:  # A group is past its introductions and its first selection.
+                internals.pass_initial_agent(getattr(selector_of(team.manager), "inner", None))
+                for group in internals.groupchat_copies(team.manager):
+                    undo.callback(setattr, group, "send_introductions", group.send_introductions)
+                    group.send_introductions = False
             yield (position.listener, position.speaker) if is_due else None
-        finally:
-            for group in introducing:
-                group.send_introductions = True
 
-    def _agents_of(self, given: Sequence[Any]) -> list[Agent]:
-        saved = self._state["team"]
-        if self._pattern is None:
-            return checked_agents("resume", given)
-        if saved["manager"] is None:
-            raise WiringError(f"this checkpoint is of a pair; pass its two agents, {' and '.join(saved['ends'])}")
-        return [patterns.manager_of(self._pattern, saved["ends"][0], saved["max_round"])]
-
-    def _with_a_summary(self, options: dict[str, Any]) -> dict[str, Any]:
-        if "summary" in (self._state["ending"] or ()):
-            return options
-        if options.get("summary_method") == A_FUNCTION and self._pattern:
-            options["summary_method"] = self._pattern.summary_method
-        if options.get("summary_method") == A_FUNCTION:
+    def _summary_method(self) -> object:
+        ending, method = self._state["ending"] or {}, self.options.get("summary_method", "last_msg")
+        if "summary" in ending:
+            return lambda *_: ending["summary"]
+        if method == A_FUNCTION and self._pattern:
+            return self._pattern.summary_method
+        if method == A_FUNCTION:
             raise WiringError(
                 "this chat's summary_method was a function, which a checkpoint cannot hold; "
                 "pass it to resume as summary_method=, with its summary_args"
             )
-        if options.get("summary_method") == "reflection_with_llm" and not any(end.client for end in self._team.ends):
+        if method == "reflection_with_llm" and not any(end.client for end in self._team.ends):
             raise WiringError(f"this chat's summary needs the model of {self._team.ends[0].name}; pass that agent too")
-        return options
+        return method
 
     def _arguments(self) -> dict[str, Any]:
-        """AutoGen counts the turn in which the chat stopped once more, as its first."""
-        arguments, ending = {**self.options, "clear_history": False, "message": self}, self._state["ending"]
-        # AutoGen writes in this dict, and a default one is shared by every chat of the process.
+        arguments = {**self.options, "clear_history": False, "message": self}
+        # AutoGen writes in this dict, and its default one is shared by every chat of the process.
         arguments["summary_args"] = dict(arguments.get("summary_args") or {})
         if (limit := arguments.get("max_turns")) is not None:
-            arguments["max_turns"] = None if ending else max(limit - self._state["position"]["turns"], 0) + 1
-        if ending and "summary" in ending:
-            arguments["summary_method"] = lambda *_: ending["summary"]
+            # AutoGen counts the turn in which the chat stopped once more, as its first.
+            turns_left = max(limit - self._state["position"]["turns"], 0) + 1
+            arguments["max_turns"] = None if self._state["ending"] else turns_left
         return arguments
 
-    def _put_back(self, position: Position) -> None:
-        state, team, agents = self._state, self._team, self._agents
-        for saved in state["histories"]:
-            owner, peer = agents[saved["owner"]], None if saved["peer"] is None else agents[saved["peer"]]
+    def _put_back_histories(self) -> list[Side]:
+        sides = []
+        for saved in self._state["histories"]:
+            owner, peer = self._agents[saved["owner"]], None if saved["peer"] is None else self._agents[saved["peer"]]
             if owner is not None and (peer is not None or saved["peer"] is None):
-                history_of(owner, peer)[:] = [deepcopy(state["messages"][number]) for number in saved["messages"]]
+                history_of(owner, peer)[:] = self._messages(saved["messages"])
                 internals.reply_counts(owner)[peer] = saved["auto_replies"]
-        internals.human_input(team.ends[0])[:] = state["human_input"]
-        for place, prompt in state["prompts"]:
+                sides.append((owner, peer))
+        internals.human_input(self._team.ends[0])[:] = self._state["human_input"]
+        return sides
+
+    def _put_back_settings(self) -> None:
+        """The prompts, context variables and hand-offs that the chat had changed."""
+        team = self._team
+        for place, prompt in self._state["prompts"]:
             if place < len(team.agents):
-                agents[place].update_system_message(prompt)
+                team.agents[place].update_system_message(prompt)
             else:
                 for group in internals.groupchat_copies(team.manager):
                     group.select_speaker_prompt_template = prompt
-        for place, variables in state["contexts"]:
-            if (context := getattr(agents[place], "context_variables", None)) is not None:
+        for place, variables in self._state["contexts"]:
+            if (context := getattr(team.agents[place], "context_variables", None)) is not None:
                 context.clear()
                 context.update(variables)
-        if team.manager:
-            for (owner, name), target in zip(internals.next_targets(team.manager), self._targets, strict=False):
-                setattr(owner, name, target)
-            if _has_begun(position) and (selector := selector_of(team.manager)):
-                internals.pass_initial_agent(selector.inner)
+        for (owner, name), target in zip(internals.next_targets(team.manager), self._targets, strict=False):
+            setattr(owner, name, target)
 
-    def _take_up(self, chat: Chat, position: Position) -> None:
+    def _take_up(self, chat: Chat, position: Position, sides: list[Side]) -> None:
+        """Bring the new run to where the stopped one was."""
         state, live, ending = self._state, chat.live, self._state["ending"]
         assert chat.place is not None
-        heard = [
-            Heard(state["messages"][each["message"]], each["is_cut"], each["is_canned"]) for each in state["transcript"]
-        ]
         chat.journal.earlier = self._done
         live.bookmark.vouch_for(chat.asked_by(call for done in self._done for call in done.calls))
         is_judged = position.was_judged or live.verdict is None
-        chat.take_up(heard, position.messages, position.was_judged or bool(ending))
+        chat.take_up(self._messages(state["transcript"]), position.messages, position.was_judged or bool(ending))
         chat.latest_sender = position.speaker
         if ending:
             reason = live.ruling.reason_for(Stop(**ending["stop"]))
             live.ruling.give(Verdict(ending["status"], reason, ending["answer"]), overrule=True)
         elif state["refusal"]:
             live.notices.go_on_refusing(live.reader, state["refusal"])
-        nested = [(self._agents[each["owner"]], self._agents[each["peer"] or 0]) for each in state["histories"]]
-        chat.place.include(side for side in nested if None not in side and not set(side) <= set(self._team.agents))
+        chat.place.include(sides)
         chat.place.go_on_from(position._replace(was_judged=is_judged and not live.thinks_it_is_done))
         chat.approvals.take_up_saved_calls()
+
+    def _messages(self, numbers: Iterable[int]) -> list[Raw]:
+        return [deepcopy(self._state["messages"][number]) for number in numbers]
 
     def _finished(self, result: Any) -> Any:
         if self._pattern:
@@ -215,11 +208,6 @@ def _fitted(given: Sequence[Agent], state: Mapping[str, Any]) -> Team:
     return team
 
 
-def _has_begun(position: Position) -> bool:
-    """Whether the group is past its introductions and its first selection."""
-    return position.rounds > 1 or position.chosen is not None
-
-
 def _send(original: Method, agent: Agent, /, message: Any, *args: Any, **kwargs: Any) -> Any:
     if not isinstance(message, Resumption):
         return original(message, *args, **kwargs)
@@ -242,7 +230,7 @@ def restore(messages: Iterable[Mapping[str, Any]], *agents: Agent) -> None:
     Then go on with `initiate_chat(..., clear_history=False)`. Nothing is run or sent. Unlike AutoGen's `resume`,
     this keeps each tool call with its result.
     """
-    given = checked_agents("restore", agents)
+    given = wiring.checked_agents("restore", agents)
     team = Team(*(None, *given)[-2:])
     if len(given) > 2 or (team.manager is None and len(given) == 1):
         raise WiringError("restore() takes a GroupChatManager, or the two agents of a pair")

@@ -75,7 +75,7 @@ class Selector:
         if chat.place and (chosen := chat.place.chosen_before_the_stop()):
             return chosen
         # AutoGen counts the rounds of a resumed chat from 0.
-        if chat.live.halted() or (chat.place and chat.place.rounds >= groupchat.max_round):
+        if chat.live.halted() or (chat.place and chat.place.position.rounds >= groupchat.max_round):
             return None
         if (choice := self._choose(last_speaker, groupchat, chat)) is None:
             chat.will_end("ended", OWN_SELECTOR)

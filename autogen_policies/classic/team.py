@@ -13,6 +13,8 @@ from .internals import Agent
 
 Raw = dict[str, Any]
 Messages = Sequence[Mapping[str, Any]]
+Side = tuple[Agent, Agent | None]
+"""An agent that keeps a history, and the peer that it files it under. A group's own has its manager and None."""
 
 _HISTORY_KEYS = ("content", "function_call", "tool_calls", "tool_responses", "tool_call_id", "name")
 
@@ -57,13 +59,13 @@ class Team:
 
     def append(self, message: Mapping[str, Any], *, only_after_calls: bool = False) -> None:
         """Add a message to each history of the chat, as AutoGen would have stored it there."""
-        for history, role_for in self._histories():
+        kept = {key: message[key] for key in _HISTORY_KEYS if message.get(key) is not None}
+        for history, role in self._histories(message.get("name")):
             if not only_after_calls or (history and tool_calls(history[-1])):
-                kept = {key: message[key] for key in _HISTORY_KEYS if message.get(key) is not None}
-                history.append({"content": None, **kept, "role": fixed_role(message) or role_for(message.get("name"))})
+                history.append({"content": None, **kept, "role": fixed_role(message) or role})
 
-    def sides(self) -> list[tuple[Agent, Agent]]:
-        """Each agent that keeps a history of this chat, with the peer that it files it under."""
+    def sides(self) -> list[Side]:
+        """The histories that the agents keep of this chat."""
         hub = self.manager or self.ends[-1]
         both = (side for agent in self.agents if agent is not hub for side in ((agent, hub), (hub, agent)))
         return [(owner, peer) for owner, peer in both if internals.is_agent(owner)]
@@ -75,15 +77,20 @@ class Team:
     def _members(self) -> list[Agent]:
         return list(internals.groupchat_of(self.manager).agents)
 
-    def _histories(self) -> Iterator[tuple[list[Raw], Any]]:
+    def _histories(self, author: str | None = None) -> Iterator[tuple[list[Raw], str]]:
+        """Each history that holds the whole chat, with the role that a text by `author` has there."""
         if self.manager:
-            yield internals.groupchat_of(self.manager).messages, lambda author: "user"
+            yield history_of(self.manager, None), "user"
         for agent in self._members() if self.manager else self.ends[:1]:
             peer = self.peer_of(agent)
             if peer is not None and internals.is_agent(agent):
-                own = agent.name
-                yield agent.chat_messages[peer], lambda author, own=own: "assistant" if author == own else "user"
-                yield peer.chat_messages[agent], lambda author, own=own: "user" if author == own else "assistant"
+                yield agent.chat_messages[peer], "assistant" if author == agent.name else "user"
+                yield peer.chat_messages[agent], "user" if author == agent.name else "assistant"
+
+
+def history_of(owner: Agent, peer: Agent | None) -> list[Raw]:
+    history: list[Raw] = internals.groupchat_of(owner).messages if peer is None else owner.chat_messages[peer]
+    return history
 
 
 def fixed_role(message: Mapping[str, Any]) -> str | None:
@@ -106,7 +113,7 @@ def as_spoken(message: Mapping[str, Any] | str, speaker: str) -> Raw:
     return raw
 
 
-def with_speakers(history: Sequence[Mapping[str, Any]], owner: str, peer: str) -> list[Raw]:
+def with_speakers(history: Messages, owner: str, peer: str) -> list[Raw]:
     """One side's history of a pair, with the speakers that AutoGen leaves out."""
     spoken: list[Raw] = []
     speaker = peer

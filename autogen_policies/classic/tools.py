@@ -18,11 +18,12 @@ from ..runtime.chat_run import ChatRun
 from ..runtime.frame import Entered, Frame
 from ..runtime.scope import Halt
 from . import internals
-from .chat import ChatFrame
+from .chat import Chat, ChatFrame
 from .internals import Agent
-from .place import ToolResult, Work
+from .place import Work
 
 T = TypeVar("T")
+ToolResult = tuple[bool, dict[str, Any]]
 
 
 def execute(original: Callable[..., ToolResult], agent: Agent, func_call: Any, *args: Any, **kwargs: Any) -> ToolResult:
@@ -30,15 +31,13 @@ def execute(original: Callable[..., ToolResult], agent: Agent, func_call: Any, *
     if frame is None:
         return run()
     live, chat, calls = frame.live, frame.chat, tool_calls({"function_call": func_call})
-    if live.halted():
-        return _result(func_call, live.why_no_result(has_begun=False))
     if chat.approvals and (refusal := chat.approvals.take(chat.asked_by(calls)[0])):
         return _result(func_call, refusal)
-    if done := chat.journal.recall(calls):
-        return _result(func_call, done.content, done.succeeded)
-    # A result, not an exception, so that the batch keeps the results that it already has.
+    if known := _result_without_running(chat, func_call):
+        return known
+    # A stop gives a result, not an exception, so that the batch keeps the results that it already has.
     with suppress(Halt), chat.journal.doing(frame, calls) as work:
-        return work.returned(_run(live, run))
+        return _noted(work, _run(live, run))
     return _result(func_call, live.why_no_result(has_begun=True))
 
 
@@ -132,15 +131,13 @@ async def _a_run(
     frame: ChatFrame, run: Callable[[], Awaitable[ToolResult]], func_call: Any, abandon: bool
 ) -> ToolResult:
     live, journal, calls = frame.live, frame.chat.journal, tool_calls({"function_call": func_call})
-    if live.halted():
-        return _result(func_call, live.why_no_result(has_begun=False))
-    if done := journal.recall(calls):
-        return _result(func_call, done.content, done.succeeded)
+    if known := _result_without_running(frame.chat, func_call):
+        return known
     deadline = Deadline(live, "tool")
     with suppress(Halt), journal.doing(frame, calls) as work:
         result = await (deadline.wait_for(run()) if abandon else run())
         deadline.overran()
-        return work.returned(result)
+        return _noted(work, result)
     return _result(func_call, live.why_no_result(has_begun=True))
 
 
@@ -148,6 +145,19 @@ def _run(live: ChatRun, work: Callable[[], T]) -> T:
     deadline = Deadline(live, "tool")
     result = deadline.call(work) if interrupts_tools(live) else work()
     deadline.overran()
+    return result
+
+
+def _result_without_running(chat: Chat, func_call: Any) -> ToolResult | None:
+    """If the run has stopped, or if this call already ran in the turn that a resumed run is taking again."""
+    if chat.live.halted():
+        return _result(func_call, chat.live.why_no_result(has_begun=False))
+    done = chat.journal.recall(tool_calls({"function_call": func_call}))
+    return _result(func_call, done.content, succeeded=not done.exit_code) if done else None
+
+
+def _noted(work: Work, result: ToolResult) -> ToolResult:
+    work.exit_code, work.content = int(not result[0]), result[1].get("content")
     return result
 
 

@@ -18,7 +18,6 @@ from ..runtime.scope import Halt
 from . import internals, tools
 from .chat import NO_REPLY, Chat, ChatFrame, reply_cap
 from .internals import Agent
-from .place import Heard
 from .team import Messages, answers, as_spoken, asks_to_run, defused, merged, without_calls
 
 Seam = Literal["hook", "predicate"]
@@ -90,7 +89,7 @@ class ClassicTurn(ChatFrame):
             return True, None
         if self._refused and len(self._refused) == len(self._batch):
             return True, answers(self._refused) if self._count_as_auto_reply() else None
-        self.chat.calls_are_running(self._runs_calls)
+        self.chat.calls_are_running = self._runs_calls
         return False, None
 
     def model_was_cut(self, texts: list[str]) -> None:
@@ -108,7 +107,7 @@ class ClassicTurn(ChatFrame):
             replies_before = self._auto_replies()
             try:
                 yield
-                chat.calls_are_running(False)
+                chat.calls_are_running = False
             except Halt:
                 self._reply = None
                 # Only the closing calls are refused without a stop. A selection that ended here would pick anyone.
@@ -129,7 +128,9 @@ class ClassicTurn(ChatFrame):
         chat.catch_up()
         if chat.place:
             self.is_asking_a_person = self.live.thinks_it_is_done and self.asks_people and not chat.is_ending
-            chat.place.turn_begins(agent)
+            # Under `max_turns`, the initiator also takes turns of its own, between the manager's rounds.
+            if isinstance(self.outer, ClassicTurn) and self.outer.manages:
+                chat.place.chose(agent)
             self.live.before_turn(agent.name)
             if self.live.halted() and not self.is_asking_a_person:
                 chat.journal.turn_is_void = True
@@ -207,9 +208,11 @@ class ClassicTurn(ChatFrame):
         spoken = as_spoken(self._reply, self.agent.name)
         # The calls of a lone nested reply are seen later, as the message that their executor is asked to answer.
         if chat.role == "guarded" or chat.entry != "generate_reply" or chat.team.manager or not asks_to_run(spoken):
-            was_cut = any(_repeats(spoken, cut) for cut in self._cut_texts)
-            spoken |= {"typed": True} if self.typed and self.typed == spoken.get("content") else {}
-            chat.replied(Heard(spoken, was_cut, internals.is_canned(self._reply, self.agent)))
+            if any(_repeats(spoken, cut) for cut in self._cut_texts):
+                spoken["finish_reason"] = "length"
+            if self.typed and self.typed == spoken.get("content"):
+                spoken["typed"] = True
+            chat.undelivered = spoken
 
     def _note_ending(self, replies_before: tuple[int, int]) -> None:
         made, cap = replies_before

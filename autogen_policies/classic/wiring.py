@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 
 from ..core.errors import WiringError
 from ..runtime.base import BaseGuard
@@ -30,27 +31,27 @@ def checked_agents(method: str, agents: Sequence[object]) -> list[Agent]:
 
 def attach(guard: BaseGuard, agents: Sequence[Agent]) -> None:
     """Members of a group are left as they are: in the guarded chat, their turns get the reply hook anyway."""
-    for agent in agents:
-        _take_over(guard, agent)
-    for agent in agents:
-        own = internals.predicate_of(agent)
-        circles: tuple[tuple[Agent, ...], ...] = ((agent,) if internals.is_manager(agent) else tuple(agents),)
-        if isinstance(own, AttachedPredicate):
-            circles, own = (*own.circles, *circles), own.own
-        if own is not guard:
-            setattr(agent, internals.PREDICATE, AttachedPredicate(guard, own, circles))
-        for groupchat in internals.groupchat_copies(agent) if internals.is_manager(agent) else ():
-            if not isinstance(groupchat.speaker_selection_method, Selector):
-                groupchat.speaker_selection_method = Selector(guard, groupchat.speaker_selection_method, attached=True)
+    with _claiming(guard, agents):
+        for agent in agents:
+            own = internals.predicate_of(agent)
+            circles: tuple[tuple[Agent, ...], ...] = ((agent,) if internals.is_manager(agent) else tuple(agents),)
+            if isinstance(own, AttachedPredicate):
+                circles, own = (*own.circles, *circles), own.own
+            if own is not guard:
+                setattr(agent, internals.PREDICATE, AttachedPredicate(guard, own, circles))
+            for groupchat in internals.groupchat_copies(agent):
+                if not isinstance(groupchat.speaker_selection_method, Selector):
+                    groupchat.speaker_selection_method = Selector(
+                        guard, groupchat.speaker_selection_method, attached=True
+                    )
 
 
 def register(guard: BaseGuard, agents: Sequence[Agent]) -> None:
-    for agent in agents:
-        _take_over(guard, agent)
-    for agent in agents:
-        if not internals.is_manager(agent):
-            _remove_hooks(guard, agent)
-            agent.register_reply([internals.autogen().Agent, None], reply_hook, config=Registration(guard))
+    with _claiming(guard, agents):
+        for agent in agents:
+            if not internals.is_manager(agent):
+                _remove_hooks(guard, agent)
+                agent.register_reply([internals.autogen().Agent, None], reply_hook, config=Registration(guard))
     attach(guard, [agent for agent in agents if internals.is_manager(agent)])
 
 
@@ -58,7 +59,7 @@ def detach(guard: object, agent: Agent) -> None:
     predicate = internals.predicate_of(agent)
     if isinstance(predicate, AttachedPredicate) and predicate.guard is guard:
         setattr(agent, internals.PREDICATE, predicate.own)
-    for groupchat in internals.groupchat_copies(agent) if internals.is_manager(agent) else ():
+    for groupchat in internals.groupchat_copies(agent):
         selector = groupchat.speaker_selection_method
         if isinstance(selector, Selector) and selector.attached and selector.guard is guard:
             groupchat.speaker_selection_method = selector.inner
@@ -110,16 +111,21 @@ def _covers(circle: Sequence[Agent], agent: Agent, team: Team) -> bool:
     return peer is None or peer in circle or all(member in team.agents for member in circle)
 
 
-def _take_over(guard: BaseGuard, agent: Agent) -> None:
-    """A notebook cell that is run again makes a new guard for the same team, and has lost the old one."""
-    for earlier in {other for other in _guards_on(agent, None) if other is not guard}:
-        detach(earlier, agent)
-        if earlier in _guards_on(agent, None):
-            raise WiringError(
-                f"{agent.name} was built with {earlier!r}, and a chat has one guard; "
-                "join the policies with | in that guard, or build the team without it"
-            )
-        warnings.warn(f"{earlier!r} no longer guards {agent.name}: {guard!r} has taken its place", stacklevel=4)
+@contextmanager
+def _claiming(guard: BaseGuard, agents: Sequence[Agent]) -> Iterator[None]:
+    """A block in which to wire `agents`. Any other guard is detached first, as when a notebook cell is run again."""
+    with guard.state.lock:
+        for agent in agents:
+            for earlier in set(_guards_on(agent, None)) - {guard}:
+                detach(earlier, agent)
+                if earlier in _guards_on(agent, None):
+                    raise WiringError(
+                        f"{agent.name} was built with {earlier!r}, and a chat has one guard; "
+                        "join the policies with | in that guard, or build the team without it"
+                    )
+                warnings.warn(f"{earlier!r} no longer guards {agent.name}: {guard!r} has taken its place", stacklevel=5)
+        yield
+        guard.state.wired.update(agents)
 
 
 def _remove_hooks(guard: object, agent: Agent) -> None:

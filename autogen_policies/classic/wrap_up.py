@@ -37,8 +37,10 @@ class WrapUp:
 
     @property
     def is_due(self) -> bool:
-        verdict = self._chat.live.verdict
-        return verdict is not None and verdict.status == "fuse"
+        """After a fuse, unless a resumed run has got no further than the run whose wrap-up it would repeat."""
+        live = self._chat.live
+        has_moved = self._chat.has_a_reply or live.bookmark.resumed_from is None
+        return live.verdict is not None and live.verdict.status == "fuse" and has_moved
 
     def take_turn(self) -> None:
         """Adds nothing if there is no time or money for it, or the agent's model fails."""

@@ -231,6 +231,7 @@ class ChatRun(Scope):
     def reopen(self) -> None:
         """Withdraw the verdict, as when a person answers a success with feedback."""
         self._judge.reopen()
+        self.bookmark.wait_for(())
 
     def agree(self) -> None:
         """Apply the verdict that was held back, now that the other side of AgentChat's `&` has fired too."""
@@ -240,7 +241,7 @@ class ChatRun(Scope):
         """The run has ended on this batch. Those of its calls that nobody can be asked about become pending."""
         gates = [gate for _, gate in self.limits.gates if gate.ask is None]
         waiting = (call for call in batch if any(gate.covers(call) for gate in gates))
-        self.bookmark.wait_for(waiting, len(self._judge.transcript.messages))
+        self.bookmark.wait_for(waiting)
 
     def reply_was_cut(self) -> None:
         """A budget has cut a reply short."""
@@ -286,6 +287,11 @@ class ChatRun(Scope):
     @property
     def reader(self) -> Reader:
         return self._judge.reader
+
+    @property
+    def messages(self) -> list[dict[str, Any]]:
+        """The transcript so far, which the caller must not change."""
+        return self._judge.transcript.messages
 
     @property
     def next_index(self) -> int:

@@ -36,6 +36,7 @@ class Checkpoint:
     chat_id: str
     state: dict[str, Any]
     waiting: list[Waiting]
+    past_ids: list[str]
     notices: dict[str, Any]
 
     @classmethod
@@ -52,10 +53,8 @@ class Checkpoint:
             if data.get("digest") != _digest(body):
                 raise ValueError("it does not match its digest")
             waiting = [Waiting(Call(**each["call"]), each["answer"]) for each in body["waiting"]]
-            saved, saved_by = (
-                cls(body["run_id"], body["chat_id"], body["state"], waiting, body["notices"]),
-                body["host"],
-            )
+            past_ids, saved_by = body.get("past_ids", []), body["host"]
+            saved = cls(body["run_id"], body["chat_id"], body["state"], waiting, past_ids, body["notices"])
         except (KeyError, TypeError, ValueError, RecursionError) as error:
             raise ValueError(f"this checkpoint is damaged or was edited ({error}); pass it as it was saved") from None
         if saved_by != host:
@@ -87,10 +86,12 @@ class Bookmark:
         """A budget has cut a reply short, which a resumed run must ask for anew."""
         self._run_id = run_id
         self._chat_id = saved.chat_id if saved else run_id
-        self._saved = list(saved.waiting) if saved else []
-        self._used: list[Waiting] = []
-        self._vouched: list[Waiting] = []
-        self._waiting: list[Waiting] = []
+        # The id of every call that has waited in an earlier run of this chat.
+        self._past_ids = sorted({*saved.past_ids, *(str(each.call.id) for each in saved.waiting)}) if saved else []
+        self._saved = list(saved.waiting) if saved else []  # From the checkpoint, and not yet about to run.
+        self._used: list[Waiting] = []  # Taken from `_saved` in the current turn.
+        self._vouched: list[Waiting] = []  # Those of `_saved` that stand for calls that have already run.
+        self._waiting: list[Waiting] = []  # What this run has ended on.
         self._host = ""
         self._state: Callable[[], Mapping[str, Any]] | None = None
 
@@ -127,16 +128,18 @@ class Bookmark:
         self._used = []
         self._saved = [each for each in self._saved if has_open_calls and each not in self._vouched]
 
-    def wait_for(self, batch: Iterable[Call], index: int) -> None:
-        """The run ends because these calls, made at that message, need approval."""
+    def wait_for(self, batch: Iterable[Call]) -> None:
+        """The run ends because these calls need approval. A call that waited before keeps its id.
+
+        Some servers number the calls of every reply from 0. A new call gets an id of ours if its own has been used, so
+        that an answer which arrives twice cannot approve a later call.
+        """
         calls, self._waiting = list(batch), []
-        for place, (call, saved) in enumerate(zip(calls, _matches(calls, self._saved), strict=True)):
-            if saved and call.id in (None, saved.call.id):
-                self._waiting.append(saved)
-                continue
-            if not call.id or any(each.call.id == call.id for each in self._waiting):
-                call = replace(call, id=f"call_{_digest([self._chat_id, index, place, *identity(call)])[:24]}")
-            self._waiting.append(Waiting(call))
+        for call, saved in zip(calls, _matches(calls, self._saved), strict=True):
+            taken = [*self._past_ids, *(each.call.id for each in self._waiting)]
+            if not call.id or call.id in taken:
+                call = replace(call, id=f"call_{_digest([self._chat_id, len(taken), *identity(call)])[:24]}")
+            self._waiting.append(saved or Waiting(call))
 
     @property
     def pending(self) -> tuple[Call, ...]:
@@ -155,6 +158,7 @@ class Bookmark:
             "chat_id": self._chat_id,
             "host": self._host,
             "waiting": [asdict(each) for each in kept if each not in self._vouched],
+            "past_ids": self._past_ids,
             "notices": notices,
         }
         try:

@@ -105,6 +105,14 @@ def round_robin(stage):
     return [manager], (stage.agent("boss"), manager), {}
 
 
+def group_with_max_turns(stage):
+    """The initiator is a member, and also takes a turn of its own between the manager's two passes."""
+    user = stage.agent("user", "More.")
+    members = [stage.agent("ann", "Ann 1.", "Ann 2."), stage.agent("bob", "Bob 1.", "Bob 2."), user]
+    manager = stage.rig.group(None, members, max_round=3, send_introductions=True)
+    return [manager], (user, manager), {"max_turns": 2}
+
+
 def auto(stage):
     def choose(request):
         stage.on_step()

@@ -2,6 +2,7 @@
 
 import gc
 import json
+import pickle
 import subprocess
 import sys
 import threading
@@ -65,7 +66,7 @@ def test_an_approved_call_runs_as_it_was_shown_whatever_the_model_would_say_now(
 def test_a_call_that_is_left_out_waits_again_with_no_model_call(plain, model, scene, policy):
     first = stopped(plain, scene, Approve("refund") | Budget(calls=5, hard=False))
     calls = len(model.requests)
-    second = resumed(plain, scene, first, policy, summary_method="last_msg")
+    second = resumed(plain, scene, first, policy)
     assert (second.reason.code, second.pending, len(model.requests)) == ("approval_needed", first.pending, calls)
     assert plain.ran == []
 
@@ -94,6 +95,41 @@ def test_an_approval_covers_one_call_and_not_its_repeat(stage):
     second = resumed(stage, desk(REFUND), first, Approve("refund"), approve={first.pending[0].id: True})
     assert (stage.ran, second.reason.code) == ([("refund", 900)], "approval_needed")
     assert second.pending[0].id != first.pending[0].id
+
+
+def test_an_answer_that_arrives_twice_cannot_approve_a_later_call_to_which_the_server_gave_the_same_id(plain):
+    def scene(stage):
+        def ask_for_more(agent, messages, sender, config):
+            function = {"name": "refund", "arguments": json.dumps({"usd": len(messages)})}
+            return True, {"tool_calls": [{"id": "call_0", "type": "function", "function": function}]}
+
+        team = stage.clerk_of_shop(), stage.agent("clerk")
+        team[1].register_reply(team[0], ask_for_more)
+        return team, team, {}
+
+    outcomes = [stopped(plain, scene, Approve("refund"))]
+    for _ in range(2):
+        [call] = outcomes[-1].pending
+        outcomes.append(resumed(plain, scene, outcomes[-1], Approve("refund"), approve={call.id: True}))
+    assert (len({outcome.pending[0].id for outcome in outcomes}), plain.ran) == (3, [("refund", 1), ("refund", 3)])
+    with pytest.raises(ValueError, match="those that wait are"):
+        resumed(plain, scene, outcomes[-1], Approve("refund"), approve={"call_0": True})
+    assert resumed(plain, scene, outcomes[-1], Approve("refund")).pending == outcomes[-1].pending
+
+
+def test_a_call_that_still_waits_gets_no_second_wrap_up(plain, model):
+    first = stopped(plain, desk(REFUND, "A manager must decide."), Approve("refund"), wrap_up="clerk")
+    guard = Guard(Approve("refund"), wrap_up="clerk")
+    scenes.resume(plain, guard, desk(REFUND), first.checkpoint())
+    assert (first.partial, guard.outcome.pending, model.bill.calls) == ("A manager must decide.", first.pending, 2)
+
+
+def test_a_call_that_the_history_has_answered_is_not_pending(plain):
+    team, _, _ = desk(REFUND, DONE)(plain)
+    history = plain.rig.chat(*team, max_turns=2).chat_history[:3]
+    guard = Guard(Keyword() | Approve("refund")).attach(*team)
+    team[1].generate_reply(history, sender=team[0])
+    assert (guard.outcome.answer, guard.outcome.pending) == (ANSWER, ())
 
 
 def test_in_a_nested_chat_an_approval_does_not_cover_other_arguments(stage):
@@ -215,6 +251,30 @@ def test_max_turns_can_be_raised(stage):
     assert (ending(first), ending(second)) == (("fuse", "autogen_max_turns", 5), ("fuse", "autogen_max_turns", 7))
 
 
+def test_max_round_can_be_raised(stage):
+    def group(max_round):
+        def scene(stage):
+            ann, bob = stage.agent("ann", "Ann 1.", "Ann 2.", "Ann 3."), stage.agent("bob", "Bob 1.", "Bob 2.")
+            manager = stage.rig.group(None, [ann, bob], max_round=max_round)
+            return [manager], (bob, manager), {}
+
+        return scene
+
+    second = resumed(stage, group(5), stopped(stage, group(2), MaxTurns(99)))
+    assert [message["content"] for message in second.messages[1:]] == ["Ann 1.", "Bob 1.", "Ann 2.", "Bob 2."]
+    assert ending(second) == ("fuse", "max_round", 4)
+
+
+def test_a_patterns_max_rounds_can_be_raised(plain):
+    if not hasattr(plain.rig.autogen.ConversableAgent, "run"):
+        pytest.skip("needs AG2")
+    [pattern], _, _ = scenes.auto_pattern(plain)
+    guard = Guard(Keyword()).attach(*pattern.agents)
+    plain.rig.autogen.agentchat.initiate_group_chat(pattern, "Do the task.", max_rounds=2)
+    assert guard.outcome.reason.code == "max_round"
+    assert resumed(plain, scenes.auto_pattern, guard.outcome, max_rounds=9).answer == ANSWER
+
+
 def test_a_summary_function_must_be_given_again(plain):
     team, _, _ = desk(REFUND, DONE)(plain)
     guard = Guard(Keyword() | Budget(calls=1)).attach(*team)
@@ -233,6 +293,11 @@ def test_an_outcome_keeps_neither_the_team_nor_a_key(plain, model):
     gc.collect()
     assert clerk() is None
     assert model.client_config()["api_key"] not in json.dumps(outcome.checkpoint())
+
+
+def test_an_outcome_that_a_worker_has_pickled_still_has_its_checkpoint(plain):
+    outcome = stopped(plain, desk(REFUND), Approve("refund"))
+    assert pickle.loads(pickle.dumps(outcome)).checkpoint() == outcome.checkpoint()
 
 
 def test_a_checkpoint_is_resumed_in_a_new_process(plain, tmp_path):

@@ -13,7 +13,7 @@ from tests.classic import scenes
 from tests.classic.scenes import SUMMARY_PROMPT, Stage
 
 PLAIN = [scenes.pair, scenes.round_robin, scenes.auto, scenes.function]
-COUNTED = [scenes.pair_with_max_turns, scenes.pair_with_a_reply_cap]
+COUNTED = [scenes.pair_with_max_turns, scenes.pair_with_a_reply_cap, scenes.group_with_max_turns]
 NESTED = [scenes.nested, scenes.tool_that_opens_a_chat]
 PATTERNS = [scenes.pattern, scenes.auto_pattern]
 STOP_CODES = {
