@@ -10,10 +10,10 @@ from decimal import Decimal
 
 import click
 
+from ..core.usage import Usage
 from ..fleet.live import log_killed_runs, records_beside
-from ..launcher.census import Census
 from ..launcher.command import exit_as, resolved, run_command
-from ..launcher.journal import DEFAULT_POLICY, NOTES, Journal, Settings, as_setting
+from ..launcher.journal import DEFAULT_POLICY, Entry, Journal, Settings, as_setting
 from ..launcher.summary import progress_line, summary_data, summary_lines
 from ..policies.policy_file import load_policy
 from ..views.terminal import inert, print_json, say
@@ -77,6 +77,10 @@ def run(
     words = resolved(command)
     log = None if log is None else _writable(log, policy_file)
 
+    def on_end(ended: Entry, so_far: Usage) -> None:
+        if progress:
+            _say(progress_line(ended, policy, so_far, total))
+
     with tempfile.TemporaryDirectory(prefix="autogen-policies-", ignore_cleanup_errors=True) as folder:
         key = f"total-{os.getpid()}"  # Unlike that of another launcher, or of a budget in the program.
         data = DEFAULT_POLICY if policy is None else as_setting(policy)
@@ -86,24 +90,12 @@ def run(
             cap = SharedBudget(f"sqlite:///{folder}/total.db", key=key, usd=total_usd, tokens=total_tokens, per=None)
             data = {"any": [data, as_setting(cap)]}
         Settings(data, watch, raises, log, log_messages, labels, otel).save(folder)
-        journal = Journal(folder)
+        journal = Journal(folder, log, on_end)
+        status = run_command(words, journal)
+    if log is not None:
+        log_killed_runs(log)
 
-        census = Census(journal.checked_in)
-
-        def tick(is_over: bool) -> bool:
-            killed_before = journal.killed
-            for ended in journal.read_on(with_open_runs=is_over or progress):
-                if progress:
-                    _say(progress_line(ended, policy, journal.usage, total))
-            census.look()
-            if log is not None and (is_over or journal.killed > killed_before):
-                log_killed_runs(log)
-            return bool(journal.open_runs)
-
-        status = run_command(words, os.path.join(folder, NOTES), census, tick)
-
-    journal.escapes |= dict.fromkeys(census.escapes())
-    was_cut_short = key in journal.budgets_reached
+    was_cut_short = key in journal.notes["reached"]
     if as_json:
         _to_stderr(json.dumps(summary_data(journal, was_cut_short)))
     else:

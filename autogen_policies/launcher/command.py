@@ -1,4 +1,7 @@
-"""The launched command as a child process, whose signals and exit status are what they would be with no launcher."""
+"""The launched command's processes: how they are started and followed.
+
+The command's signals and exit status are what they would be with no launcher.
+"""
 
 from __future__ import annotations
 
@@ -10,14 +13,14 @@ import subprocess
 import sys
 import threading
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from subprocess import DEVNULL, PIPE
 from typing import NoReturn
 
 import psutil
 
-from .census import WITNESS_FLAGS, Census, isolating_flags
+from .journal import Journal
 from .startup.sitecustomize import VARIABLE, pass_through_env, path_with_startup
 
 # SIGKILL and SIGSTOP cannot be caught. SIGCHLD tells of the launcher's own children.
@@ -28,6 +31,9 @@ _TICK_SECONDS = 0.2
 _SECONDS_TO_SUSPEND = 2
 # A shell dies of a signal at once, while the Python under it is still writing its last lines.
 _STRAGGLER_SECONDS = 3
+# A younger Python may not have checked in yet, and cannot have loaded an SDK and called a model.
+_SECONDS_TO_CHECK_IN = 0.2
+_CONTAINER_TOOLS = ("docker", "docker-compose", "podman", "nerdctl", "kubectl")
 _IS_REACHED = "import sys; sys.exit('sitecustomize' not in repr(sys.meta_path))"
 _WITNESS = """
 import os
@@ -50,16 +56,13 @@ def resolved(command: Sequence[str]) -> list[str]:
     return [program, *command[1:]]
 
 
-def run_command(command: Sequence[str], notes: str, census: Census, tick: Callable[[bool], bool]) -> int:
-    """Run `command` under the launcher whose file of `notes` this is. A negative status is a signal.
-
-    `tick(is_over)` is called now and then, and says whether any run is still open.
-    """
-    words, environment = list(command), _environment(notes)
+def run_command(command: Sequence[str], journal: Journal) -> int:
+    """Run `command`, and keep its `journal` up to date. A negative status is the signal that ended it."""
+    words, environment = list(command), _environment(journal.notes_path)
     pass_through_env(words, environment[VARIABLE])
     with _catching_signals() as signals:
         child = subprocess.Popen(words, env=environment, close_fds=False)
-        census.add(child.pid)
+        census = _Census(child.pid)
         relay = None if sys.platform == "win32" else _Relay(child)  # There, Ctrl-C reaches the whole console.
 
         def wait() -> None:
@@ -73,12 +76,18 @@ def run_command(command: Sequence[str], notes: str, census: Census, tick: Callab
                     relay.pass_on(received)
             if relay:
                 relay.follow_suspension()
-            tick(False)
+            census.look(journal.read_on())
         if relay:
             relay.close()
+        census.look(journal.read_on())
+        stragglers = {pid for pid in census.reached if str(pid) in journal.notes["chats"]}
         give_up_at = time.monotonic() + _STRAGGLER_SECONDS
-        while tick(True) and time.monotonic() < give_up_at:
+        while (stragglers := set(filter(_is_running, stragglers))) and time.monotonic() < give_up_at:
             time.sleep(_TICK_SECONDS)
+        journal.read_to_the_end()
+    if stragglers:
+        journal.escapes["a process outlived the command, and what it spends from now on is not counted"] = None
+    journal.escapes |= dict.fromkeys(census.unreached.values())
     return child.returncode
 
 
@@ -125,7 +134,7 @@ class _Relay:
         self._may_suspend_until = 0.0
         mask = signal.pthread_sigmask(signal.SIG_BLOCK, _SIGNALS)
         # The real path, so that `pkill -f autogen-policies` does not match the name of a virtual environment.
-        witness = [os.path.realpath(sys.executable), WITNESS_FLAGS, _WITNESS]
+        witness = [os.path.realpath(sys.executable), "-ISc", _WITNESS]
         self._witness = subprocess.Popen(witness, bufsize=0, stdin=PIPE, stdout=PIPE, stderr=DEVNULL)
         signal.pthread_sigmask(signal.SIG_SETMASK, mask)
 
@@ -154,3 +163,66 @@ class _Relay:
         with suppress(BrokenPipeError):
             self._witness.stdin.write(bytes([number]))
         return self._witness.stdout.read(1) == b"y"
+
+
+class _Census:
+    """Follows the command's process tree, and notes its containers and the Pythons that never check in."""
+
+    def __init__(self, command_pid: int) -> None:
+        self.unreached: dict[int, str] = {}
+        """What the summary must say of each such process."""
+        self.reached: set[int] = set()
+        """The living Pythons that have checked in."""
+        self._family = {command_pid: time.monotonic()}
+        """When each of the command's processes was first seen."""
+        self._seen: set[int] = set()
+
+    def look(self, checked_in: set[int]) -> None:
+        """`checked_in` are the Pythons that have done so since the last look."""
+        living = set(psutil.pids())
+        for pid in sorted(living - self._seen):
+            with suppress(psutil.Error):
+                if psutil.Process(pid).ppid() in self._family:
+                    self._family[pid] = time.monotonic()
+        for pid in checked_in:
+            self.unreached.pop(pid, None)
+        self._seen, self.reached = living, (self.reached | checked_in) & living
+        self._family = {pid: since for pid, since in self._family.items() if pid in living}
+        for pid in self._family.keys() - self.reached - self.unreached.keys():
+            with suppress(psutil.Error):
+                self._inspect(pid, *psutil.Process(pid).cmdline() or [""])
+
+    def _inspect(self, pid: int, program: str, *arguments: str) -> None:
+        has_had_time = time.monotonic() - self._family[pid] >= _SECONDS_TO_CHECK_IN
+        if os.path.basename(program) in _CONTAINER_TOOLS:
+            self.unreached[pid] = f"{program} was run, and a container is neither guarded nor counted"
+        elif _is_python(program) and has_had_time and _WITNESS not in arguments:
+            how = " ".join(isolating_flags([program, *arguments])) or "a cleared environment or another PYTHONPATH"
+            self.unreached[pid] = f"{program} ran with {how}, so it was neither guarded nor counted"
+
+
+def isolating_flags(command: Sequence[str]) -> list[str]:
+    """The options with which this command's Python ignores PYTHONPATH or its start-up files."""
+    flags, words = [], iter(command[1:] if _is_python(command[0]) else ())
+    for word in words:
+        if word in ("-", "--") or not word.startswith("-"):
+            break
+        for position, letter in enumerate(word[1:], start=2):
+            flags += [f"-{letter}"] if letter in "EIS" else []
+            if letter in "cm":
+                return flags
+            if letter in "WX-":  # The rest of the word is its value, or else the next word is.
+                if position == len(word):
+                    next(words, None)
+                break
+    return flags
+
+
+def _is_running(pid: int) -> bool:
+    with suppress(psutil.Error):
+        return bool(psutil.Process(pid).status() != psutil.STATUS_ZOMBIE)
+    return False
+
+
+def _is_python(program: str) -> bool:
+    return os.path.basename(program).lower().startswith(("python", "pypy"))

@@ -3,14 +3,25 @@
 settings.json    the launcher's options
 runs.jsonl       an ordinary run log, with its live records
 notes            a line for each thing that a run's line cannot say: its kind, a space, and its text
+
+The kinds of note:
+
+python PID                 that Python has been reached
+chats PID                  that process has had a run
+reached KEY                that shared budget has cut some work short
+had NAME                   a chat had that agent or tool, which the policy names
+lacking NAME<tab>TEXT      a chat lacked it, and this is what to say if all do
+note TEXT, escape TEXT     a remark for the summary; after an escape, the bill is not whole
 """
 
 from __future__ import annotations
 
 import json
+import os
 import shutil
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator
+from functools import reduce
 from pathlib import Path
 from typing import NamedTuple
 
@@ -21,9 +32,10 @@ from ..ledger.address import parse_address
 from ..policies.policy_data import Data, exact_leaf, to_data
 
 DEFAULT_POLICY: Data = {"any": [{"type": "Finished"}, {"type": "Loop"}]}
-RUNS, NOTES = "runs.jsonl", "notes"
+RUNS = "runs.jsonl"
 
 _SETTINGS = "settings.json"
+_KINDS = ("python", "chats", "reached", "had", "lacking", "note", "escape")
 _LOSS = "the launcher's temporary folder was removed or its disk was full, so runs may be missing here"
 
 
@@ -88,58 +100,55 @@ class Entry(NamedTuple):
 
 
 class Journal:
-    """The launcher's running account of its command. It keeps no run that has ended."""
+    """The launcher's running account of its command. It gives each run that ends to `on_end`, and keeps only totals."""
 
-    def __init__(self, folder: str) -> None:
+    def __init__(self, folder: str, log: str | None, on_end: Callable[[Entry, Usage], None]) -> None:
         self.endings: Counter[tuple[str, str]] = Counter()
         self.watched: Counter[str] = Counter()
-        self.open_runs: dict[str, Usage] = {}
-        self.killed = 0
-        self.processes: set[str] = set()
-        """The ids of those that have had a run."""
-        self.checked_in: set[int] = set()
-        """The ids of the Pythons that the launcher has reached."""
-        self.budgets_reached: set[str] = set()
-        """The keys of the shared budgets that have cut some work short."""
-        self.escapes: dict[str, None] = {}
-        self._notes: dict[str, None] = {}
-        self._names: dict[str, str | None] = {}
-        self._of_ended_runs = Usage()
-        self._folder = Path(folder)
-        self._read_to = {RUNS: 0, NOTES: 0}
-        for name in self._read_to:
-            (self._folder / name).touch(0o600)
+        self.notes: dict[str, dict[str, None]] = {kind: {} for kind in _KINDS}
+        """The distinct texts of each kind, in order."""
+        self.escapes = self.notes["escape"]
+        self.notes_path, self._runs_path = os.path.join(folder, "notes"), os.path.join(folder, RUNS)
+        self._folder, self._log, self._on_end = folder, log, on_end
+        self._open_runs: dict[str, Usage] = {}
+        self._of_ended_runs, self._killed = Usage(), 0
+        self._read_to = {self.notes_path: 0, self._runs_path: 0}
+        for path in self._read_to:
+            Path(path).touch(0o600)
 
-    def read_on(self, with_open_runs: bool) -> list[Entry]:
-        """Take in what is new, and return the runs that have ended since the last reading."""
-        log_killed_runs(str(self._folder / RUNS))
-        if with_open_runs:
-            self.open_runs = {run.run_id: Entry.of(run.line).usage for run in records_beside(self._folder / RUNS)}
-        for line in self._new_lines(NOTES):
-            self._take_note(*line.decode(errors="replace").rstrip("\n").partition(" ")[::2])
-        ended = []
-        for line in self._new_lines(RUNS):
+    def read_on(self) -> set[int]:
+        """Take in what is new, and return the ids of the Pythons that have checked in since the last reading."""
+        log_killed_runs(self._runs_path)
+        for line in self._new_lines(self._runs_path):
             try:
-                ended.append(entry := Entry.of(line))
+                entry = Entry.of(line)
             except ValueError:
                 self.escapes[_LOSS] = None
-                continue
-            self.open_runs.pop(entry.run_id, None)
-            self._of_ended_runs = _sum([self._of_ended_runs, entry.usage])
-            self.watched.update(entry.watched)
-            if (entry.status, entry.code) == ("error", "killed"):
-                self.killed += 1
             else:
-                self.endings[entry.status, entry.code] += 1
-        return ended
+                self._count(entry)
+        for line in self._new_lines(self.notes_path):
+            kind, _, text = line.decode(errors="replace").rstrip("\n").partition(" ")
+            self.notes.get(kind, self.escapes)[text if kind in self.notes else _LOSS] = None
+        checked_in, self.notes["python"] = self.notes["python"], {}
+        return {int(pid) for pid in checked_in if pid.isdigit()}
+
+    def read_to_the_end(self) -> None:
+        """Count the runs that are still open too. The log is read last, since any of them may end meanwhile."""
+        self._open_runs = {run.run_id: Entry.of(run.line).usage for run in records_beside(self._runs_path)}
+        self.read_on()
 
     @property
     def usage(self) -> Usage:
-        return _sum([self._of_ended_runs, *self.open_runs.values()])
+        return reduce(_plus, self._open_runs.values(), self._of_ended_runs)
+
+    @property
+    def processes(self) -> int:
+        """How many have had a run."""
+        return len(self.notes["chats"])
 
     @property
     def unfinished(self) -> int:
-        return self.killed + len(self.open_runs)
+        return self._killed + len(self._open_runs)
 
     @property
     def is_whole(self) -> bool:
@@ -147,33 +156,29 @@ class Journal:
         return bool(self.processes) and not (self.unfinished or self.escapes)
 
     @property
-    def notes(self) -> list[str]:
-        return [*self.escapes, *self._notes, *filter(None, self._names.values())]
+    def remarks(self) -> list[str]:
+        complaints = dict(text.partition("\t")[::2] for text in self.notes["lacking"])
+        unmet = [complaint for name, complaint in complaints.items() if name not in self.notes["had"]]
+        return [*self.escapes, *self.notes["note"], *unmet]
 
-    def _take_note(self, kind: str, text: str) -> None:
-        name, _, complaint = text.partition("\t")
-        if kind == "python" and text.isdigit():
-            self.checked_in.add(int(text))
-        elif kind == "chats":
-            self.processes.add(text)
-        elif kind == "reached":
-            self.budgets_reached.add(text)
-        elif kind == "had":
-            self._names[name] = None
-        elif kind == "lacking":
-            if self._names.get(name, complaint):  # Unless a chat of some other process had it.
-                self._names[name] = complaint
-        elif kind == "note":
-            self._notes[text] = None
+    def _count(self, entry: Entry) -> None:
+        self._open_runs.pop(entry.run_id, None)
+        self._of_ended_runs = _plus(self._of_ended_runs, entry.usage)
+        self.watched.update(entry.watched)
+        if (entry.status, entry.code) != ("error", "killed"):
+            self.endings[entry.status, entry.code] += 1
         else:
-            self.escapes[text if kind == "escape" else _LOSS] = None
+            self._killed += 1
+            if self._log:
+                log_killed_runs(self._log)
+        self._on_end(entry, self._of_ended_runs)
 
-    def _new_lines(self, name: str) -> Iterator[bytes]:
+    def _new_lines(self, path: str) -> Iterator[bytes]:
         try:
-            with open(self._folder / name, "rb") as file:
-                file.seek(self._read_to[name])
+            with open(path, "rb") as file:
+                file.seek(self._read_to[path])
                 while (line := file.readline()).endswith(b"\n"):
-                    self._read_to[name] += len(line)
+                    self._read_to[path] += len(line)
                     yield line
             if not shutil.disk_usage(self._folder).free:
                 self.escapes[_LOSS] = None
@@ -181,12 +186,11 @@ class Journal:
             self.escapes[_LOSS] = None
 
 
-def _sum(usages: Sequence[Usage]) -> Usage:
-    costs = [usage.usd for usage in usages if usage.usd is not None]
+def _plus(one: Usage, other: Usage) -> Usage:
     return Usage(
-        sum(usage.prompt_tokens for usage in usages),
-        sum(usage.completion_tokens for usage in usages),
-        sum(usage.calls for usage in usages),
-        sum(costs) if len(costs) == len(usages) else None,
-        any(usage.estimated for usage in usages),
+        one.prompt_tokens + other.prompt_tokens,
+        one.completion_tokens + other.completion_tokens,
+        one.calls + other.calls,
+        None if one.usd is None or other.usd is None else one.usd + other.usd,
+        one.estimated or other.estimated,
     )

@@ -32,7 +32,7 @@ def progress_line(run: Entry, policy: Policy | None, so_far: Usage, total: Limit
 
 def summary_lines(journal: Journal, total: Limits, was_cut_short: bool) -> Iterator[str]:
     if journal.processes:
-        processes = f"{len(journal.processes):,} process{'es' * (len(journal.processes) > 1)}"
+        processes = f"{journal.processes:,} process{'es' * (journal.processes > 1)}"
         runs = counted(journal.endings.total() + journal.unfinished, "run")
         yield f"{runs} in {processes}: {', '.join(_by_status(journal))}"
         yield _bill(journal, total)
@@ -44,7 +44,7 @@ def summary_lines(journal: Journal, total: Limits, was_cut_short: bool) -> Itera
         yield "an unfinished run may have spent more: its process was killed, or is still running"
     if was_cut_short:
         yield "the total cut some work short"
-    yield from journal.notes
+    yield from journal.remarks
 
 
 def summary_data(journal: Journal, was_cut_short: bool) -> dict[str, object]:
@@ -52,14 +52,14 @@ def summary_data(journal: Journal, was_cut_short: bool) -> dict[str, object]:
     del usage["by_agent"]
     return {
         "version": 1,
-        "processes": len(journal.processes),
+        "processes": journal.processes,
         "endings": [{"status": status, "code": code, "runs": runs} for (status, code), runs in journal.endings.items()],
         "unfinished": journal.unfinished,
         "watched": journal.watched,
         "usage": usage if journal.processes else None,
         "usage_is_whole": journal.is_whole,
         "total_reached": was_cut_short,
-        "notes": [*([] if journal.processes else [_NO_CHAT]), *journal.notes],
+        "notes": [*([] if journal.processes else [_NO_CHAT]), *journal.remarks],
     }
 
 

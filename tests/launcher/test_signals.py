@@ -103,3 +103,22 @@ def test_a_chat_that_is_left_on_a_daemon_thread_ends_with_its_line(launcher, mod
     (run,) = launcher.log()
     assert (done.returncode, run["reason"]["code"], run["usage"]["calls"]) == (0, "terminated", 2)
     assert "unfinished" not in done.stderr
+
+
+def test_a_process_that_outlives_the_command_keeps_the_bill_from_reading_as_whole(launcher):
+    program = """
+import os, sys, team
+has_chatted, tell = os.pipe()
+if os.fork():
+    os.read(has_chatted, 1)
+else:
+    team.chat("Hi")
+    os.write(tell, b"y")
+    sys.stdin.read()
+"""
+    process = launcher.start(sys.executable, "-c", program)
+    assert process.wait(240) == 0
+    summary = launcher.finish(process).stderr
+
+    assert "bill: at least 2 calls" in summary
+    assert "a process outlived the command" in summary

@@ -11,7 +11,7 @@ import pytest
 from click.testing import CliRunner
 
 from autogen_policies.cli import main
-from autogen_policies.launcher.census import isolating_flags
+from autogen_policies.launcher.command import isolating_flags
 from autogen_policies.launcher.startup import sitecustomize
 from autogen_policies.meter import wire
 from autogen_policies.runtime import hosts
