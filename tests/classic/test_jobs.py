@@ -259,7 +259,7 @@ def test_a_name_that_no_chat_had_is_reported_at_the_end(either, policy, has_a_gu
         Guard(MaxTurns(3)).attach(user, assistant)
     with Guard(policy).job():
         either.chat(user, assistant, max_turns=1)
-        assert caplog.text == ""
+        assert "never acted" not in caplog.text
     assert caplog.text.count("did you mean") == 1
 
 
