@@ -143,6 +143,7 @@ def causes(report: Data) -> Table:
 def dearest_runs(report: Data) -> Table:
     cost = report["cost_measure"]
     runs = [(reason, run) for reason in report["reasons"] for run in reason["dearest"]]
+    runs.sort(key=lambda pair: -pair[1][cost])
     run_ids = short_ids([run["run_id"] for _, run in runs])
     rows = [
         [*_ending(reason), Cell(clipped(run_id), look="code id"), figure(cost, run[cost]), f"{run['turns']:,}"]

@@ -49,6 +49,11 @@ def test_each_reason_names_its_commonest_tools_and_exceptions_and_its_dearest_ru
     assert "fuse tool_loop r3 $3.00 4 fuse tool_loop r2 $2.00 4 fuse tool_loop r1 $1.00 4" in text
 
 
+def test_the_dearest_run_is_listed_first_whatever_ended_it(log):
+    write_log(log, [outcome(usd=1, run_id="cheap"), outcome("max_turns", usd=2, run_id="dear")])
+    assert "fuse max_turns dear $2.00 4 success keyword cheap" in " ".join(run_cli("report", log).stdout.split())
+
+
 def test_runs_are_grouped_and_chosen_by_their_job(log):
     write_log(log, [outcome(job_id="a", usd=1), outcome(job_id="a", usd=2), outcome(job_id="b", usd=4), outcome(usd=8)])
     report = cli_json("report", log, "--by", "job_id")

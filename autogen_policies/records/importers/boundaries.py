@@ -36,11 +36,11 @@ class Delivery:
     recipient: str
     message: MessageDict
     announced: bool = False
-    """Marked as a reply, by a mark that every reply of its chat would have."""
+    """It has a mark that every reply in its chat would have, such as "Next speaker". No mark then suggests a task."""
     called_after: Delivery | None = None
     """The message after which a manager named this sender as the next speaker."""
     prompted: bool = False
-    """Marked as a reply, by a mark that only some replies have."""
+    """It has a mark that only some replies have, such as "USING AUTO REPLY". No mark then says nothing."""
     follows_a_start: bool = False
     """AutoGen has just said that a chat starts, though that one may be silent."""
     follows_an_ending: bool = False
@@ -90,7 +90,7 @@ class _Draft:
         self._announces = self._has_asides = False
         self._ids: dict[str, Hashable] = {}
         self._openers_replies: dict[str, bool] = {}
-        """What the opener has said in its own words, or "" for the rest, and whether it was marked as a reply."""
+        """The opener's replies so far ("" for a call, a result or a blank), and whether each was `prompted`."""
 
     def add(self, delivery: Delivery, position: int) -> None:
         self.bill(delivery.charges)
@@ -164,7 +164,7 @@ class _Draft:
             return _Choice(False, is_guess=not delivery.follows_a_start)
         if not talk:
             return _MAY_BE_NEW if tool_calls(self.first.message) else _GOES_ON
-        # An opener whose replies were all automatic, or all marked, has changed its ways.
+        # Until now the opener's replies had no text, or were all marked, so this unmarked text may be a task.
         is_unusual = self._openers_replies and (not is_talker or all(self._openers_replies.values()))
         return _MAY_GO_ON if delivery.follows_a_start or (is_unusual and is_news) else _GOES_ON
 
@@ -253,21 +253,16 @@ def _choice_on_task(item: Mapping[str, Any], run: list[Mapping[str, Any]], membe
 
 
 def doubt_history(messages: Sequence[MessageDict], problems: Problems) -> None:
-    """A saved list is one chat, but `clear_history=False` or appending to a file puts several into one."""
+    """Warn where a list may hold a second chat, as `clear_history=False` or appending to a file leaves it."""
     turns = [message for message in messages if message.get("role") not in SYSTEM_ROLES]
-    opener = _speaker(turns[0]) if turns else None
-    for previous, message in pairwise(turns):
-        if _speaker(message) != opener:
-            continue
+    speakers = [message.get("name") or message.get("role") for message in turns]
+    for place in (place for place, speaker in enumerate(speakers) if place and speaker == speakers[0]):
+        previous, message = turns[place - 1 : place + 1]
         if (talk := _talk(message)) or (tool_calls(message) and tool_calls(turns[0])):
             if _is_closing(previous) and "TERMINATE" not in talk:
-                _report(_MAY_GO_ON, _speaker(message), message, problems)
+                _report(_MAY_GO_ON, string(speakers[0]), message, problems)
             elif talk:  # An opener that joins in the talk may well answer a TERMINATE too.
                 return
-
-
-def _speaker(message: MessageDict) -> str:
-    return string(message.get("name") or message.get("role"))
 
 
 def _report(choice: _Choice, speaker: str, message: Mapping[str, Any], problems: Problems) -> None:
