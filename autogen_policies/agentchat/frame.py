@@ -1,4 +1,4 @@
-"""Where the code in hand stands in an AgentChat run, and how what is said there reaches the policies."""
+"""The calling task's place in an AgentChat run, and how the messages of that place reach the policies."""
 
 from __future__ import annotations
 
@@ -58,7 +58,7 @@ class TeamFrame(Frame):
 
     @staticmethod
     def here() -> TeamFrame | None:
-        """Like `current`, but what a classic chat's tool begins is part of that chat's run too."""
+        """Like `current`, but inside a tool of a classic chat it gives a new frame in that chat's run."""
         frame, ours = Frame.current(), TeamFrame.current()
         if frame is None or (ours and ours.live is frame.live):
             return ours
@@ -74,7 +74,7 @@ class TeamFrame(Frame):
         return self.feed if self.seats_participants else ChatFeed(self.live, (), self.feed.runs_code)
 
     def cut_off(self) -> None:
-        """The run's end has kept work from being done here, so a resumed run must come here again."""
+        """Mark this step and those around it as unfinished, so that a resumed run takes them again."""
         for frame in (each for each in self.outwards(Frame) if each.live is self.live or each.live.halted()):
             if isinstance(frame, TeamFrame):
                 frame.step.is_cut = True
@@ -108,6 +108,7 @@ class TurnRecorder:
         self.waiting = list(said.content) if isinstance(said, ToolCallRequestEvent) else []
 
     def pass_on(self, heard: Heard) -> None:
+        """Show the message to the policies, unless an earlier run has done so."""
         feed = self._feed
         for reader in feed.readers.values():
             reader.skip_task()
@@ -125,13 +126,13 @@ class TurnRecorder:
         self._unanswered = {reader: reader.unanswered for reader in feed.readers.values()}
 
     def is_news(self, said: Said) -> bool:
-        """False for a nested chat's message on its way out, and for what the model client has told of already."""
+        """False for a message of a nested chat, and for a call or a result that was overheard at the client."""
         if isinstance(said, ToolCallExecutionEvent) and (self.waiting or self._was_overheard):
             return self._are_waiting([result.call_id for result in said.content])
         return said.source == self._speaker and not (isinstance(said, ToolCallRequestEvent) and self._was_overheard)
 
     def overhear_request(self, messages: Sequence[LLMMessage]) -> None:
-        """For an agent that may not announce its calls: their results are in its next request."""
+        """An agent of the user's class may not announce its tools' results, but they are in its next request."""
         for message in reversed(messages if self.waiting else ()):
             if isinstance(message, FunctionExecutionResultMessage):
                 if self._are_waiting([result.call_id for result in message.content]):
@@ -147,7 +148,7 @@ class TurnRecorder:
             self.permit_calls()
 
     def permit_calls(self) -> None:
-        """Raise `Halt` if what was just asked for must not run."""
+        """Raise `Halt` if the calls in the latest message must not run."""
         if self._feed.live.halted() or self._feed.refusal:
             raise Halt
 
@@ -175,7 +176,7 @@ def history_of(thread: Sequence[Said], roster: Roster) -> Iterator[Heard]:
         if isinstance(previous, ToolCallRequestEvent) and not (
             isinstance(said, ToolCallExecutionEvent) and said.source == previous.source
         ):
-            continue  # It is of a chat inside the tool.
+            continue  # This message is from a chat inside the tool.
         heard = as_heard(said, previous, handoffs)
         if heard and said.source in executors and not heard.is_canned:
             result = CodeResult(int(said.to_text().startswith(_CODE_FAILED)), said.to_text())

@@ -1,14 +1,22 @@
-"""`TeamGuard`: a policy, wired into an AgentChat team."""
+"""How a guard is wired into AgentChat: `TeamGuard`, and the wrappers on AgentChat's classes.
+
+The wrappers stay for good, and pass straight through where nothing is guarded.
+"""
 
 from __future__ import annotations
 
+import functools
+import inspect
 import os
+import weakref
 from collections.abc import AsyncGenerator, Callable, Mapping, Sequence
-from functools import cached_property
 from typing import Any
 
-from autogen_agentchat.base import TaskResult, TerminationCondition
+from autogen_agentchat.agents import AssistantAgent, CodeExecutorAgent
+from autogen_agentchat.base import ChatAgent, TaskResult, TerminationCondition
 from autogen_agentchat.teams import BaseGroupChat
+from autogen_core import CacheStore
+from autogen_core.code_executor import CodeExecutor
 from autogen_core.models import ChatCompletionClient, CreateResult, LLMMessage, ModelInfo, RequestUsage
 from autogen_core.tools import BaseTool
 
@@ -17,16 +25,19 @@ from ..core.judge import Judge
 from ..core.outcome import Listener, Outcome
 from ..core.policy import Policy
 from ..core.usage import LiveMeter
+from ..meter import wire
 from ..meter.prices import Prices
 from ..runtime.base import BaseGuard
 from ..runtime.checkpoint import Checkpoint
 from ..runtime.frame import Frame, current_scope
 from ..runtime.job import Job
+from ..runtime.patching import ClassPatch, Method, once
 from ..wording.progress import Progress
-from . import instrument, internals, journal
+from . import internals, journal, model_calls, runs, tools
 from .internals import Roster
-from .runs import ATTACHED, resuming
 from .team import GuardCondition
+
+_wrappers: weakref.WeakSet[Method] = weakref.WeakSet()
 
 
 class TeamGuard(BaseGuard):
@@ -55,7 +66,7 @@ class TeamGuard(BaseGuard):
             )
         super().__init__(policy, tags, log, log_messages, on_stop, raises, prices, on_event)
         self._condition = GuardCondition(self)
-        instrument.install()
+        install()
 
     @property
     def condition(self) -> TerminationCondition:
@@ -78,9 +89,9 @@ class TeamGuard(BaseGuard):
         for condition, _ in internals.conditions(team):
             if isinstance(condition, BaseGuard | Policy):
                 raise WiringError(f"termination_condition is {condition!r}; pass guard.condition")
-        instrument.install()
+        install()
         with self.state.lock:
-            if (guard := vars(team).setdefault(ATTACHED, self)) != self:
+            if (guard := vars(team).setdefault(runs.ATTACHED, self)) != self:
                 raise WiringError(f"this team has a guard, {guard!r}; detach it, or join the policies with |")
             self.state.wired.add(team)
         return self
@@ -89,7 +100,7 @@ class TeamGuard(BaseGuard):
         """Undo every `attach`."""
         with self.state.lock:
             for team in list(self.state.wired):
-                vars(team).pop(ATTACHED, None)
+                vars(team).pop(runs.ATTACHED, None)
             self.state.wired.clear()
 
     def job(self) -> Job:
@@ -113,15 +124,15 @@ class TeamGuard(BaseGuard):
         for name in sorted(set(step.tools) - roster.names(BaseTool)):
             raise WiringError(f"the checkpoint's team had the tool {name}, which this team lacks; build it as before")
         self.attach(team[0])
-        resuming[team[0]] = saved, step
+        runs.resuming[team[0]] = saved, step
         try:
             return await team[0].run()
         finally:
-            resuming.pop(team[0], None)
+            runs.resuming.pop(team[0], None)
 
     a_resume = resume
 
-    @cached_property
+    @functools.cached_property
     def _has_a_budget(self) -> bool:
         return Judge(self.policy, progress=Progress(), meter=LiveMeter(), live=False).requirements.metering
 
@@ -175,3 +186,59 @@ class GuardedClient(ChatCompletionClient):
     @property
     def model_info(self) -> ModelInfo:
         return self._inner.model_info
+
+
+def install() -> None:
+    """Put the wrappers in place, or back, if another patcher has displaced them."""
+    for patch in _patches():
+        patch.install()
+    wire.install()
+
+
+@once
+def _patches() -> list[ClassPatch]:
+    _wrap_subclasses(ChatAgent, on_messages=runs.on_messages, on_messages_stream=runs.on_messages_stream)
+    _wrap_subclasses(BaseTool, run=tools.run_tool, run_stream=tools.stream_tool)
+    _wrap_subclasses(CodeExecutorAgent, execute_code_block=tools.execute_code)
+    _wrap_subclasses(CodeExecutor, execute_code_blocks=tools.execute_code)
+    _wrap_subclasses(ChatCompletionClient, create=model_calls.create, create_stream=model_calls.create_stream)
+    _wrap_subclasses(CacheStore, set=model_calls.cache_unless_cut)
+    return [
+        ClassPatch(BaseGroupChat, "run_stream", runs.run_stream),
+        ClassPatch(AssistantAgent, internals.EXECUTE_TOOL_CALL, tools.execute_tool_call, lambda _, f: staticmethod(f)),
+    ]
+
+
+def _wrap_subclasses(base: Any, **arounds: Method) -> None:
+    """Have each named method call `around(original, self, ...)`, in every present and future subclass of `base`.
+
+    An override that calls `super()` passes `around` twice.
+    """
+    own_hook = vars(base).get("__init_subclass__")
+
+    def on_subclass(cls: Any, /, **options: Any) -> None:
+        (own_hook.__get__(None, cls) if own_hook else super(base, cls).__init_subclass__)(**options)
+        wrap(cls)
+
+    def wrap(cls: Any) -> None:
+        for name, around in arounds.items():
+            method = inspect.getattr_static(cls, name, None)
+            if inspect.isfunction(method) and method not in _wrappers and not hasattr(method, "__isabstractmethod__"):
+                setattr(cls, name, _wrapped(method, around))
+        for subclass in cls.__subclasses__():
+            wrap(subclass)
+
+    base.__init_subclass__ = classmethod(on_subclass)
+    wrap(base)
+
+
+def _wrapped(method: Method, around: Method) -> Method:
+    def wrapper(self: object, /, *args: Any, **kwargs: Any) -> Any:
+        return around(functools.partial(method, self), self, *args, **kwargs)
+
+    async def a_wrapper(self: object, /, *args: Any, **kwargs: Any) -> Any:
+        return await around(functools.partial(method, self), self, *args, **kwargs)
+
+    chosen = functools.wraps(method)(a_wrapper if inspect.iscoroutinefunction(around) else wrapper)
+    _wrappers.add(chosen)
+    return chosen

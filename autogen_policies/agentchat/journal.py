@@ -41,7 +41,7 @@ class Heard:
     is_canned: bool = False
     cut_short: bool = False
     refusal: str = ""
-    """A nudge's answer to the calls that were waiting after it."""
+    """The text with which a nudge refused the calls that were open after this message."""
     was_judged: bool = True
     """False if it came after the verdict, so that the next run must judge it."""
     is_void: bool = False
@@ -78,9 +78,9 @@ class Step:
     """The messages and events that it has added to its chat."""
     is_whole: bool = False
     is_cut: bool = False
-    """Whether the run's end has kept some of it from being done."""
+    """Whether the run ended before all of it was done."""
     obstacle: str = ""
-    """Why it could not be taken up again."""
+    """Why a checkpoint cannot resume this step. It is empty if one can."""
 
     def __post_init__(self) -> None:
         self.saved: list[Step] = list(self.steps)
@@ -134,7 +134,9 @@ class TurnStep(Step):
 
     kind: Literal["turn"] = "turn"
     was_announced: bool = False
+    """Whether the policies have been told whose turn it is."""
     before: list[PartState] | None = None
+    """The agent's state at the start of the turn, until the turn is whole."""
     heard: list[Heard] = field(default_factory=list)
     inner_messages: list[Message] = field(default_factory=list)
 
@@ -151,7 +153,7 @@ class TeamStep(Step):
     """As it was when `speakers` had been chosen. If they are None, the run goes on with `task` and a new choice."""
     speakers: list[str] | None = None
     selection: Step = field(default_factory=Step)
-    """The choice of the speakers after these."""
+    """The model calls that choose the next round's speakers."""
     task: list[Message] = field(default_factory=list)
     shows_task: bool = True
     opening: list[Heard] = field(default_factory=list)
@@ -165,7 +167,7 @@ class TeamStep(Step):
     stop_reason: str | None = None
 
     def begin_round(self, speakers: list[str] | None, state: TeamState) -> None:
-        """Close the latest round. The inboxes are worked out, since its messages may still be on their way to them."""
+        """Close the latest round. Its messages may not have been delivered yet, so the inboxes are computed here."""
         assert self.state is not None
         inboxes = {name: [] if name in (self.speakers or ()) else box for name, box in self.state.inboxes.items()}
         spoken = [("", self.task), *((turn.key, turn.passed_on()) for turn in self._turns())]
@@ -182,7 +184,7 @@ class TeamStep(Step):
         self.selection.forget_steps()
 
     def speakers_in_order(self) -> list[str]:
-        """Those who work side by side must end in the order in which they did."""
+        """Agents that work side by side must end in the same order as they did in the saved run."""
         ended = {turn.key: place for place, turn in enumerate(self.steps)}
         return sorted(self.speakers or (), key=lambda name: ended.get(name, len(ended)))
 
@@ -210,10 +212,7 @@ def key_of(name: str, *inputs: object) -> str:
 def write(root: TeamStep) -> Mapping[str, Any]:
     for obstacle in root.obstacles():
         raise WiringError(f"this run cannot be resumed: {obstacle}")
-    try:
-        state: Mapping[str, Any] = _schema().dump_python(root, mode="json", warnings=False)
-    except ValueError as error:
-        raise WiringError(f"this chat holds a value that a checkpoint cannot store as JSON: {error}") from None
+    state: Mapping[str, Any] = _schema().dump_python(root, mode="json", warnings=False)
     return state
 
 

@@ -1,7 +1,7 @@
-"""Every call of a model client in a run: nudges and saved replies go in above any cache, and a cut reply stays out.
+"""Every call of a model client in a run. Clients may wrap each other, as a cache does, and each layer comes here.
 
-The wire meters the requests of AutoGen's own clients. Any other client may send its requests anyhow, so its whole call
-is held here, until the wire sees one.
+The outermost layer adds nudges and serves saved replies. The innermost is metered. The wire does that for AutoGen's
+own clients. Any other may bypass the wire, so money is held here for its whole call, until the wire sees a request.
 """
 
 from __future__ import annotations

@@ -73,13 +73,13 @@ async def on_messages(
 
 
 def _team_run(original: Callable[..., Stream], team: BaseGroupChat, options: dict[str, Any]) -> Stream | None:
-    """None if it is not guarded."""
+    """The guarded stream of a team's run, or None if nothing guards it."""
     outer = TeamFrame.here()
     guard = vars(team).get(ATTACHED) or (None if outer else guard_here())
     if not (guard or outer):
         return None
     roster, token = Roster(team), options.pop("cancellation_token", None)
-    # The token of a turn around is cancelled when the run stops, which this team will see by itself.
+    # An outer turn's token is cancelled when the run stops. This team sees that stop by itself, and ends cleanly.
     if outer and any(token is turn.token for turn in outer.outwards(TeamTurn)):
         token = None
 
@@ -102,7 +102,7 @@ def _team_run(original: Callable[..., Stream], team: BaseGroupChat, options: dic
 
 
 def _turn(original: Callable[..., Stream], agent: ChatAgent, args: Sequence[Any], kwargs: Any) -> Stream | None:
-    """None if it is not guarded, or works within the turn of an agent that has handed its messages on."""
+    """The guarded stream of a turn. None if nothing guards it, or if another agent has handed its own turn on."""
     outer = TeamFrame.here()
     if isinstance(outer, TeamTurn) and (outer.agent is agent or outer.tools is None):
         return None
@@ -129,7 +129,7 @@ async def _team_chat(
     team, live, task = roster.host, frame.live, options.get("task")
     handlers = await Handlers.of(team)
     if step.state is None:
-        # A new task for a team that has just run begins a new chat.
+        # A new task begins a new chat, unless the thread was loaded or built while no guard saw it.
         goes_on = task is None or _threads.get(team) is not handlers.thread
         history = history_of(handlers.thread, roster) if goes_on else ()
         step.opening = [*history, *filter(None, map(as_heard, messages_of(task)))]
@@ -158,7 +158,7 @@ async def _lone_chat(take: Callable[[TeamFrame], Stream], messages: Sequence[Any
 async def _nested(
     stream: Stream, outer: TeamFrame, roster: Roster, step: TeamStep | None = None, claims: object = None
 ) -> Stream:
-    """A team or an agent inside a run. Many callers stop reading at its result, so that comes when all is over."""
+    """A team or an agent inside a run. Many callers stop reading at the result, so it is held until the end."""
     result, over = None, asyncio.get_running_loop().create_future()
     with _claimed(claims):
         await preflight.check_nested(outer.live, roster)
@@ -181,7 +181,7 @@ async def _nested(
 
 
 async def _as_before(outer: TeamFrame, step: TeamStep) -> Stream:
-    """The run of a nested team that an earlier run finished."""
+    """Repeat the messages of a nested team that had finished before the checkpoint."""
     recall(outer.feed_inside(), step.heard)
     for item in (*step.said, TaskResult(messages=step.said, stop_reason=step.stop_reason)):
         yield item
@@ -198,7 +198,7 @@ async def _conduct(
         frame = TeamFrame(live=live, payer="", outer=Frame.current(), running=Running(host), feed=feed, step=TeamStep())
         if token:
             token.add_callback(live.cancel)
-        # A task of its own, because a cancelled `run_stream` runs the team to its end before it lets go.
+        # The chat gets a task of its own, because a cancelled `run_stream` would still run the team to its end.
         items: asyncio.Queue[Any] = asyncio.Queue()
         task = asyncio.create_task(_drive(frame, roster, chat(frame), items))
         task.add_done_callback(lambda _: items.put_nowait(None))
@@ -219,6 +219,7 @@ async def _conduct(
 
 
 async def _drive(frame: TeamFrame, roster: Roster, chat: Stream, items: asyncio.Queue[Any]) -> Any:
+    """Check the wiring, run the chat, and return its result. Its other items go in the queue."""
     live, result = frame.live, None
     try:
         live.begin()

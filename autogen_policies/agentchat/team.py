@@ -1,4 +1,4 @@
-"""A team's manager and its containers, for the length of one run: they learn their run, and stop when it must.
+"""Hooks on a team's manager and containers, which last for one run. They enter its frame, and stop when it ends.
 
 `guard.condition` cannot do this alone. It is not asked between a selection and a turn, nor in the middle of either.
 """
@@ -62,7 +62,7 @@ class GuardCondition(TerminationCondition):
             MessageHandlerContext.agent_id()
         except RuntimeError:  # No team is asking.
             return False
-        # A manager asks this first, which is before any model call even where it shows the condition no task.
+        # A manager reads this before its first model call, so a team that is not attached raises in time.
         live, is_own_team = self._run()
         return is_own_team and live in self._told
 
@@ -200,7 +200,7 @@ class ManagedTeam:
         for name, container in self._handlers.containers.items():
             hooks.enter_context(Patched(container, "on_message", partial(self._on_message, name)))
         for agent in internals.participants(self._team):
-            if "on_messages_stream" in vars(agent):  # The program or a tracer has put its own in front of the class's.
+            if "on_messages_stream" in vars(agent):  # The program or a tracer has hidden the class's wrapper.
                 hooks.enter_context(Patched(agent, "on_messages_stream", self._take_turn))
         return hooks
 
@@ -209,7 +209,7 @@ class ManagedTeam:
         frame = self._frame if name else self._managers_frame
         if task := asyncio.current_task():  # After an error, the runtime does not wait for the other handlers.
             frame.running.wait_for(task)
-        # Set here, not inherited: a runtime of the user's was started before the run.
+        # The frame cannot be inherited, because the user may have started the runtime before the run.
         with Entered(frame):
             try:
                 return await original(*args, **kwargs)
@@ -251,7 +251,7 @@ class ManagedTeam:
         await original(messages)
 
     def _withdraw_refused_code(self) -> None:
-        """An executor runs all the code that it has been sent since its last turn, in whichever run its next one is."""
+        """Take refused code out of each executor's inbox, or its next turn would run it, even in a later run."""
         verdict, last = self._live.verdict, self._live.last
         if verdict and verdict.status != "success" and last and any(call.is_code for call in last.calls):
             for agent in filter(only_runs_code, internals.participants(self._team)):

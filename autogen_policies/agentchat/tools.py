@@ -1,4 +1,4 @@
-"""The last point before a tool or code runs. It must be approved, no key may be paused, and it runs only once."""
+"""The last point before a tool or code runs: it needs approval and an unpaused key, and never runs twice."""
 
 from __future__ import annotations
 
@@ -40,7 +40,7 @@ class ToolRun(TeamFrame):
         self.calls = calls
 
     def earlier_result(self) -> CodeResult | None:
-        """What came of it in the run that this one resumes. Work that was interrupted is not done again."""
+        """The result that the checkpoint has, if any. Work that was interrupted is not done again."""
         step = self.step
         if step.has_begun and not step.is_whole:
             self.keep(self.live.why_no_result(has_begun=True), int(self.calls[0].is_code))
@@ -185,7 +185,7 @@ def _direct_run(tool: BaseTool[Any, Any], *given: object) -> ToolRun | None:
 
 
 async def _direct_refusal(run: ToolRun) -> str | None:
-    """What such a call returns can be any object, so it is not saved, and the turn cannot be taken again."""
+    """The text that refuses a direct call, if any. Its result may be any object, so it cannot be saved."""
     run.step.has_begun = False
     if (refusal := (await run.refusals())[0]) is None and isinstance(run.outer, TeamTurn):
         run.outer.runs_a_tool_itself()

@@ -129,7 +129,7 @@ class TeamTurn(TeamFrame):
         self.step.obstacle = f"{self.agent.name} was stopped in a turn in which its own code ran a tool"
 
     def before_code(self) -> str:
-        """Who wrote the code that this turn's agent is about to run. Raises `Halt` if it must not."""
+        """Return the author of the code that the agent is about to run. Raises `Halt` if it must not run."""
         self._recorder.permit_calls()
         last = self.live.last
         return last.speaker if last and last.calls and self.feed.owners else self.agent.name
@@ -225,7 +225,7 @@ class TeamTurn(TeamFrame):
         self._summary = ToolCallSummaryMessage(content=text, source=self.agent.name, tool_calls=calls, results=results)
 
     async def _break_off(self, has_replied: bool) -> str:
-        """Give the text that answers the open calls. A call with no result would get a 400 in the agent's next turn."""
+        """Answer the agent's open calls, and return the text. Providers refuse a history with an unanswered call."""
         live = self.live
         self.token.cancel()
         if live.halted() and not has_replied:
@@ -240,7 +240,7 @@ class TeamTurn(TeamFrame):
         return answer
 
     def _last_words(self, answer: str, has_begun: bool) -> Iterator[Any]:
-        """End a turn that was cut off as AgentChat ends one that has only run tools."""
+        """The last items of a turn that was cut off: those that AgentChat gives for a turn that only ran tools."""
         name = self.agent.name
         if calls := self._recorder.waiting:
             self._sum_up(results := _answered(calls, answer))
@@ -264,11 +264,11 @@ class TeamTurn(TeamFrame):
         if not step.is_cut:
             step.before = None
             step.finish()
-            if isinstance(self.outer, TeamFrame):
+            if isinstance(self.outer, TeamFrame):  # Keep a round's turns in the order in which they ended.
                 self.outer.step.steps.sort(key=lambda each: each is step)
 
     def _as_before(self) -> Iterator[Said | Response]:
-        """A turn that an earlier run finished. The agent's state has it already."""
+        """Repeat the items of a turn that an earlier run finished. The agent's loaded state includes them."""
         for heard in self.step.heard:
             self._recorder.pass_on(heard)
         *events, reply = self.step.said
@@ -306,7 +306,7 @@ async def relay(stream: Stream, frame: Frame, check: Callable[[], None]) -> Stre
             wanted.set()
     finally:
         task.cancel()
-        task.add_done_callback(lambda _: task.cancelled() or task.exception())  # Lest asyncio log it as unseen.
+        task.add_done_callback(lambda _: task.cancelled() or task.exception())  # Or asyncio logs it as unseen.
         if not task.done():
             await asyncio.wait([task], timeout=POLL_SECONDS)
 

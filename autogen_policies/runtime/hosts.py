@@ -15,7 +15,7 @@ from ..core.errors import WiringError, log
 # it. Those modules are above this layer, and are loaded only once their host is.
 HOSTS = {
     "autogen": ("ConversableAgent", "classic.instrument"),
-    "autogen_agentchat": ("TRACE_LOGGER_NAME", "agentchat.instrument"),
+    "autogen_agentchat": ("TRACE_LOGGER_NAME", "agentchat.guard"),
 }
 
 _awaited: set[str] = set()
