@@ -56,9 +56,7 @@ class Resumption:
         self.options = {**state["options"], **options}
         self.options["summary_method"] = self._summary_method()
         self._patches = ExitStack()
-        if wiring.guards_of(team) != [guard] or (team.manager and not selector_of(team.manager)):
-            members = self._pattern.agents if self._pattern else []
-            wiring.attach(guard, [*members, team.manager] if team.manager else team.ends)
+        wiring.take_over(guard, team)
 
     def __call__(self, *_: object) -> Resumption:
         """AutoGen passes on, as it is, what a callable `message` returns."""

@@ -11,7 +11,7 @@ from ..runtime.base import BaseGuard
 from ..runtime.chat_run import ChatRun
 from . import internals
 from .internals import Agent
-from .seams import AttachedPredicate, Registration, Selector, reply_hook
+from .seams import AttachedPredicate, Registration, Selector, reply_hook, selector_of
 from .team import Team
 from .turn import Seam
 
@@ -55,6 +55,14 @@ def register(guard: BaseGuard, agents: Sequence[Agent]) -> None:
     attach(guard, [agent for agent in agents if internals.is_manager(agent)])
 
 
+def take_over(guard: BaseGuard, team: Team) -> None:
+    """Make `guard` the only guard of this team's chat, and give a group the guard's selector."""
+    taken = [agent for agent in _wirable(team) if set(_guards_on(agent, team)) - {guard}]
+    attach(guard, [agent for agent in taken if agent is not team.manager])
+    if guards_of(team) != [guard] or (team.manager and not selector_of(team.manager)):
+        attach(guard, [team.manager] if team.manager else team.ends)
+
+
 def detach(guard: object, agent: Agent) -> None:
     predicate = internals.predicate_of(agent)
     if isinstance(predicate, AttachedPredicate) and predicate.guard is guard:
@@ -72,9 +80,7 @@ def is_wired(agent: Agent) -> bool:
 
 def guards_of(team: Team) -> list[BaseGuard]:
     """Every guard that is wired into a chat of this team."""
-    # A manager that is a member runs a chat of its own.
-    agents = [agent for agent in team.agents if agent is team.manager or not internals.is_manager(agent)]
-    return list(dict.fromkeys(guard for agent in agents for guard in _guards_on(agent, team)))
+    return list(dict.fromkeys(guard for agent in _wirable(team) for guard in _guards_on(agent, team)))
 
 
 def first_seam(agent: Agent, live: ChatRun) -> Seam | None:
@@ -87,6 +93,11 @@ def first_seam(agent: Agent, live: ChatRun) -> Seam | None:
     predicate = internals.predicate_of(agent)
     is_ours = live.serves(predicate.guard if isinstance(predicate, AttachedPredicate) else predicate)
     return "predicate" if is_ours and internals.asks_predicate_first(agent) else None
+
+
+def _wirable(team: Team) -> list[Agent]:
+    """All but a manager that is a member, whose guard is for the chat that it runs itself."""
+    return [agent for agent in team.agents if agent is team.manager or not internals.is_manager(agent)]
 
 
 def _guards_on(agent: Agent, team: Team | None) -> Iterator[BaseGuard]:

@@ -237,6 +237,25 @@ def test_the_same_objects_go_on_and_a_checkpoint_is_not_changed_by_their_later_c
     assert "Something else." not in str(manager.chat_messages)
 
 
+@pytest.mark.parametrize("wiring", ["attach-manager", "attach-members", "register"])
+def test_a_new_guard_takes_the_same_objects_over_however_the_first_was_wired(plain, wiring):
+    [manager], ends, _ = scenes.function(plain)
+    first, second = Guard(Budget(calls=1)), Guard(Budget(calls=9))
+    wire = first.register if wiring == "register" else first.attach
+    wire(*([manager] if wiring == "attach-manager" else manager.groupchat.agents))
+    plain.rig.chat(*ends)
+    with pytest.warns(UserWarning, match="has taken its place"):
+        second.resume(first.outcome.checkpoint(), manager)
+    assert (first.outcome.reason.code, ending(second.outcome)) == ("budget", ("ended", "own_selector", 5))
+
+
+def test_a_team_that_is_wired_by_its_constructors_is_topped_up_by_its_own_guard(model):
+    guard = Guard(Keyword("APPROVE") | Budget(calls=3))
+    manager, _ = Rig(model, attaches=False).writer_and_critic(guard, ["Needs work.", "APPROVE"])
+    guard.resume(guard.outcome.checkpoint(), manager)
+    assert (ending(guard.outcome), model.bill.calls) == (("success", "keyword", 4), 4)
+
+
 def test_a_finished_chat_is_not_continued_or_summed_up_twice(stage, model):
     scene = desk(DONE, **scenes.SUMMARY)
     first = stopped(stage, scene, MaxTurns(9))
