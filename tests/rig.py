@@ -30,6 +30,10 @@ class Rig:
                 raise
             pytest.skip(f"this AutoGen takes no {unknown[0]} in a config")
 
+    def needs_ag2(self):
+        if not hasattr(self.autogen.ConversableAgent, "run"):
+            pytest.skip("needs AG2")
+
     def tool(self, function, *, callers, executor):
         for caller in callers:
             caller.register_for_llm(description=function.__name__)(function)

@@ -33,7 +33,7 @@ class Chat:
     """Follows AutoGen's side of one chat: its messages, its open calls, and why AutoGen would end it."""
 
     def __init__(self, live: ChatRun, team: Team, role: Role, entry: Entry, options: Mapping[str, Any]) -> None:
-        """`options` are the arguments of `initiate_chat`."""
+        """`options` are the arguments of `initiate_chat`. A "selection" is the chat that picks a group's speaker."""
         self.live = live
         self.team = team
         self.role = role
@@ -82,8 +82,8 @@ class Chat:
         if self.team.links(recipient, sender) and (manager is None or recipient is manager or not self.message_count):
             history = recipient.chat_messages[sender]
             if self.place and not self.message_count:
-                earlier = with_speakers(history[:-1], recipient.name, sender.name) if manager is None else None
-                self._record(history_of(manager, None) if earlier is None else earlier)
+                pairs_own = with_speakers(history[:-1], recipient.name, sender.name)
+                self._record(history_of(manager, None) if manager else pairs_own)
             self.latest_sender = sender
             was_judged = self.live.verdict is None
             self.observe(as_spoken(history[-1], sender.name))
@@ -100,9 +100,8 @@ class Chat:
         is_news = count == 1 or not was_judged
         known = transcript[:-1] if is_news else transcript
         self._record(known)
-        self._caller = next(
-            (raw["name"] for raw in reversed(known) if "name" in raw and asks_to_run(raw)), self._caller
-        )
+        callers = (raw["name"] for raw in reversed(known) if "name" in raw and asks_to_run(raw))
+        self._caller = next(callers, self._caller)
         if count > 1:
             self.live.resume()
         self.last, self.message_count, self._resumed_at = self.live.last, count - is_news, count
@@ -150,6 +149,7 @@ class Chat:
             self._caller = self.last.speaker if self.last.calls or not self.unanswered else self._caller
 
     def catch_up(self) -> None:
+        """Observe a reply that AutoGen has gone past without sending it."""
         if self.undelivered is not None:
             self.observe(self.undelivered)
 
@@ -173,7 +173,7 @@ class Chat:
             return None
         if not self.live.halted():
             return answer_to(calls, refusal) if (refusal := self._feed.refusal) else None
-        # A group is answered by `tidy`, so that it takes no further round. So is a caller's own last word.
+        # `tidy` answers a group's calls, which saves a round, and the calls of an agent that is asked to speak again.
         if self.team.manager or (self.last and self.last.speaker == agent.name and self.entry != "generate_reply"):
             return None
         return answer_to(calls, self.live.why_no_result(self.calls_are_running)) if self._must_answer(calls) else None
@@ -198,21 +198,17 @@ class Chat:
     def tidy(self) -> None:
         """Answer the calls that the chat ended on, so that it can be summed up, or go on, without a 400."""
         self.catch_up()
-        if (
-            self.last is None
-            or self.live.guard.state.only_watches
-            or (self.entry == "generate_reply" and not self.team.manager)
-        ):
+        status = self.live.verdict.status if self.live.verdict else None
+        # A caller that steps through a pair's chat will run the calls itself.
+        is_one_step = self.entry == "generate_reply" or (self.entry == "send" and status == "ended")
+        if self.last is None or self.live.guard.state.only_watches or (is_one_step and not self.team.manager):
             return
-        verdict = self.live.verdict
-        if self.entry == "send" and not self.team.manager and verdict and verdict.status == "ended":
-            return  # The caller is stepping through the chat, and will run the calls itself.
         if (calls := self.unanswered) and self._must_answer(calls):
             answer = answer_to(calls, self.live.why_no_result(self.calls_are_running))
             self.observe(as_spoken(answer, self.team.executor_for(calls, self.last.speaker)))
             self.team.append(self.last.raw, only_after_calls=not calls[0].is_code)
         elif self.last.raw.get("role") in ("tool", "function"):
-            self.team.append(self.last.raw, only_after_calls=True)
+            self.team.append(self.last.raw, only_after_calls=True)  # The chat ended before everyone had this result.
 
     def _must_answer(self, calls: Sequence[Call]) -> bool:
         """A tool call always needs a result. Code needs one only where it was turned down, lest it run later."""
@@ -237,5 +233,5 @@ class ChatFrame(Frame):
 
 
 def reply_cap(agent: str, limit: int) -> tuple[Status, Stop]:
-    """A cap of 0 is how a program asks one question, so it is no fuse."""
+    """The ending by `max_consecutive_auto_reply`. A cap of 0 is how a program asks one question, so it is no fuse."""
     return ("fuse", stop_for("reply_cap", {"limit": limit, "agent": agent})) if limit else ("ended", REPLIED)

@@ -15,7 +15,6 @@ from typing import Any
 
 from ..meter import wire
 from ..runtime import background, patching
-from ..runtime.checkpoint import Checkpoint
 from ..runtime.frame import Entered, current_scope
 from ..runtime.patching import ClassPatch, Method, Patched
 from ..runtime.scope import Halt
@@ -98,36 +97,31 @@ def _openers(name: str, runner_for: Callable[..., ChatRunner | None]) -> dict[st
 
 def _for_initiate_chat(agent: Agent, /, recipient: Agent, *args: Any, **kwargs: Any) -> ChatRunner | None:
     if isinstance(resumption := kwargs.get("message"), Resumption):
-        return _runner(agent, recipient, "initiate_chat", resumption.options, resumes=resumption.checkpoint)
-    return _runner(agent, recipient, "initiate_chat", dict(zip(_OPTIONS, args, strict=False), **kwargs))
+        return _runner(agent, recipient, "initiate_chat", {**resumption.options, "resumes": resumption.checkpoint})
+    named = {name: kwargs[name] for name in _OPTIONS if name in kwargs}
+    return _runner(agent, recipient, "initiate_chat", dict(zip(_OPTIONS, args, strict=False), **named))
 
 
 def _for_send(sender: Agent, recipient: Agent, request_reply: object = None, *_: Any, **__: Any) -> ChatRunner | None:
     """A message that asks for no reply only fills a history, and is no run."""
     is_automatic = request_reply is None
     asks = getattr(recipient, "reply_at_receive", {}).get(sender, False) if is_automatic else request_reply
-    return (
-        _runner(sender, recipient, "send", {}, is_whole=is_automatic) if asks and ChatFrame.current() is None else None
-    )
+    if not asks or ChatFrame.current():
+        return None
+    return _runner(sender, recipient, "send", {}, is_whole=is_automatic)
 
 
 def _runner(
-    first: Agent | None,
-    second: Agent,
-    entry: Entry,
-    options: Mapping[str, Any],
-    is_whole: bool = False,
-    resumes: Checkpoint | None = None,
+    first: Agent | None, second: Agent, entry: Entry, options: Mapping[str, Any], is_whole: bool = False
 ) -> ChatRunner | None:
-    """`is_whole` says that the call lasts as long as its chat does, where others may be one turn of it."""
-    runner = ChatRunner.between(first, second, entry, options, resumes)
+    """`is_whole` says that this `send` lasts as long as its chat does. Others may be only one turn of a chat."""
+    runner = ChatRunner.between(first, second, entry, options)
     restored = patching.restore() if runner and runner.chat.role == "guarded" else set()
     if runner and entry != "initiate_chat" and restored & {"initiate_chat", "a_initiate_chat"}:
+        # This may be inside an `initiate_chat` that we did not see, each of whose turns would get a budget of its own.
         if not is_whole:
             refuse([runner.chat.live.guard], seams.displaced())
-        warnings.warn(
-            "another patcher had unwrapped initiate_chat, so this chat's summary is not metered", stacklevel=2
-        )
+        warnings.warn("another patcher unwrapped initiate_chat, so this chat's summary is not metered", stacklevel=2)
     return runner
 
 

@@ -14,7 +14,6 @@ from ..runtime.background import a_refresh, refresh
 from ..runtime.base import BaseGuard
 from ..runtime.block import check_name
 from ..runtime.chat_run import ChatRun
-from ..runtime.checkpoint import Checkpoint
 from ..runtime.frame import Entered, Frame, current_scope, guard_here
 from ..runtime.patching import Patched
 from ..runtime.scope import Halt
@@ -37,24 +36,23 @@ class ChatRunner:
         self._wrap_up: WrapUp | None = None
 
     @classmethod
-    def between(
-        cls, first: Agent | None, second: Agent, entry: Entry, options: Mapping[str, Any], resumes: Checkpoint | None
-    ) -> ChatRunner | None:
+    def between(cls, first: Agent | None, second: Agent, entry: Entry, options: Mapping[str, Any]) -> ChatRunner | None:
         """None when the chat has no guard and is inside no run. The run around it may be an AgentChat team's."""
         frame, team = Frame.current(), Team(first, second)
         guards = [guard for guard in wiring.guards_of(team) if not (frame and frame.live.serves(guard))]
         if len(guards) > 1:
             both = f"{guards[0]!r} and {guards[1]!r}"
             refuse(guards, WiringError(f"this chat has two guards, {both}; join the policies with |"))
-        if guard := guards[0] if guards else None if frame else guard_here():
-            live = ChatRun(guard, current_scope(), runs_code=bool(team.executors), resumes=resumes)
+        # A job or the launcher guards the chats that have no guard, unless they are nested in a run.
+        if guard := next(iter(guards), None if frame else guard_here()):
+            live = ChatRun(guard, current_scope(), runs_code=bool(team.executors), resumes=options.get("resumes"))
             return cls(Chat(live, team, "guarded", entry, options))
         if frame is None:
             return None
         # The only chats that a manager holds in its own turn are those that choose the next speaker.
         if isinstance(frame, ClassicTurn) and frame.manages:
             return cls(Chat(frame.live, team, "selection", entry, options))
-        if not options.get("clear_history", True):
+        if not options.get("clear_history", True):  # Its next turn will read this history, so a checkpoint needs it.
             for place in filter(None, (outer.chat.place for outer in frame.outwards(ChatFrame))):
                 place.include(team.sides())
         return cls(Chat(frame.live, team, "nested", entry, options))

@@ -1,4 +1,4 @@
-"""Running a tool or a code block, once approved, under the run's deadline. With none, it stays on its thread."""
+"""Runs a tool or a code block once it is approved. It leaves its caller's thread only if a deadline may end it."""
 
 from __future__ import annotations
 
@@ -59,6 +59,7 @@ def execute_code(original: Callable[..., Any], runner: object, code_blocks: Any,
     refusals = _refusals_of_code(frame, calls)
     left = [(block, call) for block, call, refusal in zip(given, calls, refusals, strict=True) if not refusal]
     exit_code, output = int(bool(given) and not left), ""
+    # Blocks that ran before the stop which this run goes on from give their saved output.
     while not exit_code and (done := journal.recall([call for _, call in left])):
         exit_code, output, left = done.exit_code, output + done.content, left[len(done.calls) :]
     if not exit_code and (left or not given):

@@ -84,7 +84,7 @@ class ClassicTurn(ChatFrame):
         if (refusal := self.chat.refusal_by(self.agent)) is not None:
             return True, refusal
         if self.chat.role == "selection":
-            return False, None  # A choice that was paid for is read to its end. A further model call raises `Halt`.
+            return False, None  # Let AutoGen read a choice that was paid for. Another model call raises `Halt`.
         if self.live.halted():
             return True, None
         if self._refused and len(self._refused) == len(self._batch):
@@ -110,7 +110,7 @@ class ClassicTurn(ChatFrame):
                 chat.calls_are_running = False
             except Halt:
                 self._reply = None
-                # Only the closing calls are refused without a stop. A selection that ended here would pick anyone.
+                # Let it go on up from a summary or a wrap-up, and from a selection, which would else pick anyone.
                 if not self.live.halted() or chat.role == "selection":
                     raise
                 if self.manages:
@@ -165,7 +165,7 @@ class ClassicTurn(ChatFrame):
             self._refused = [] if is_checked else [(call, self._refused[0][1]) for call in self._batch]
 
     def _count_as_auto_reply(self) -> bool:
-        """A refusal comes before AutoGen's own count. False if `max_consecutive_auto_reply` allows no more."""
+        """Count a refusal, which AutoGen never sees, towards `max_consecutive_auto_reply`. False at the cap."""
         made, cap = self._auto_replies()
         if self.asks_people or not internals.is_agent(self.agent):
             return True
@@ -184,7 +184,7 @@ class ClassicTurn(ChatFrame):
         return merged(reply, self._refused, self._batch) if 0 < len(self._refused) < len(self._batch) else reply
 
     def _answered_in_place_of_a_seam(self) -> bool:
-        """The fallback, for an agent in whose turn something else would come before the guard's seams."""
+        """Do the reply hook's work here, if the agent has no such hook or the user's code would run before it."""
         if self.manages or self._seam == "hook":
             return False
         final, self._reply = self.hook()
@@ -201,7 +201,7 @@ class ClassicTurn(ChatFrame):
         if self.is_asking_a_person and (self._reply is not None or self.typed == "exit"):
             live.reopen()
         elif was_running and live.verdict and live.phase is Phase.RUNNING and not self._runs_calls:
-            self._reply = None  # What a nested chat leaves behind when it is stopped is no reply.
+            self._reply = None  # A chat nested in this turn was stopped, and its summary must not pass for a reply.
         if self._reply is None:
             self._note_ending(replies_before)
             return
@@ -245,7 +245,7 @@ async def _a_ask_a_person(original: Callable[..., Awaitable[str]], agent: Agent,
 
 
 def _repeats(spoken: Mapping[str, Any], cut: str) -> bool:
-    """Whether a message is made of a reply that was cut short. A one-token verdict behind it does not count."""
+    """Whether the message holds the text of that cut reply. A turn may make other calls, such as a one-token vote."""
     texts = [text_of(spoken.get("content")), *(call.arguments for call in tool_calls(spoken))]
     return any(
         text.strip() == cut or (len(cut) >= _TELLING_LENGTH and cut[-_TELLING_LENGTH:] in text) for text in texts

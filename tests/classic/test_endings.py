@@ -11,11 +11,6 @@ from tests.rig import Rig, ending, numbered
 REPORT = "The report covers the three markets, and sales rose in each."
 
 
-def needs_ag2(rig):
-    if not hasattr(rig.autogen.ConversableAgent, "run"):
-        pytest.skip("needs AG2")
-
-
 @pytest.mark.parametrize("in_group", [False, True], ids=["pair", "group"])
 def test_a_chat_that_was_refused_before_any_reply_has_no_summary(rig, in_group):
     guard = Guard(Budget(tokens=1))
@@ -83,7 +78,7 @@ def test_what_a_person_typed_is_marked(model, monkeypatch):
 
 
 def test_a_success_in_an_auto_pattern_prompts_nobody(either):
-    needs_ag2(either)
+    either.needs_ag2()
     from autogen.agentchat.group import multi_agent_chat
     from autogen.agentchat.group.patterns import AutoPattern
 
@@ -99,7 +94,7 @@ def test_a_success_in_an_auto_pattern_prompts_nobody(either):
 @pytest.mark.parametrize("in_group", [False, True], ids=["pair", "group"])
 def test_ag2s_termination_event_gives_our_reason(model, in_group):
     rig, guard = Rig(model), Guard(Budget(calls=2, hard=False))
-    needs_ag2(rig)
+    rig.needs_ag2()
     ann, bob = rig.agent("ann", numbered("Ann")), rig.agent("bob", numbered("Bob"))
     recipient = rig.group(guard, [ann, bob]) if in_group else guard.attach(ann, bob) and bob
     events = list(ann.run(recipient, message="Go.").events)

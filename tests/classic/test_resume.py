@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 
 from autogen_policies import Approve, Budget, Guard, Keyword, MaxTurns, Timeout, ToolLoop, WiringError
-from autogen_policies.runtime.checkpoint import FORMAT
+from autogen_policies.runtime.checkpoint import FORMAT, _digest
 from autogen_policies.testing import Fault, tool_call
 from tests.classic import scenes
 from tests.classic.scenes import BATCH, DONE, Stage
@@ -285,8 +285,7 @@ def test_max_round_can_be_raised(stage):
 
 
 def test_a_patterns_max_rounds_can_be_raised(plain):
-    if not hasattr(plain.rig.autogen.ConversableAgent, "run"):
-        pytest.skip("needs AG2")
+    plain.rig.needs_ag2()
     [pattern], _, _ = scenes.auto_pattern(plain)
     guard = Guard(Keyword()).attach(*pattern.agents)
     plain.rig.autogen.agentchat.initiate_group_chat(pattern, "Do the task.", max_rounds=2)
@@ -416,8 +415,7 @@ def test_a_lone_reply_has_no_checkpoint(plain):
 
 
 def test_context_variables_come_back_or_are_refused_by_name(plain):
-    if not hasattr(plain.rig.autogen.ConversableAgent, "run"):
-        pytest.skip("needs AG2")
+    plain.rig.needs_ag2()
     first = stopped(plain, scenes.pattern, Budget(calls=2))
     [pattern], _, _ = scenes.pattern(plain)
     Guard(Keyword()).resume(first.checkpoint(), pattern)
@@ -430,3 +428,45 @@ def test_context_variables_come_back_or_are_refused_by_name(plain):
 
     with pytest.raises(WiringError, match="context variable 'seen' is a set"):
         stopped(plain, with_a_set, Budget(calls=2)).checkpoint()
+
+
+def test_the_log_line_of_a_resumed_run_names_the_earlier_one(plain, tmp_path):
+    first, log = stopped(plain, desk(REFUND, DONE), Budget(calls=1)), tmp_path / "runs.jsonl"
+    scenes.resume(plain, Guard(Keyword(), log=log), desk(REFUND, DONE), first.checkpoint())
+    assert json.loads(log.read_text(encoding="utf-8"))["resumed_from"] == first.run_id
+
+
+def test_loading_a_checkpoint_builds_no_class_that_it_names(plain, model):
+    saved = json.loads(FROZEN.read_text(encoding="utf-8"))
+    del saved["digest"]
+    saved["state"]["targets"] = [{"kind": "FunctionTarget", "fields": {"fn": "print"}}]
+    with pytest.raises(WiringError, match="lacks the FunctionTarget"):
+        Guard(Keyword()).resume({**saved, "digest": _digest(saved)}, *scenes.auto(plain)[0])
+    assert model.requests == []
+
+
+def test_ag2s_older_swarm_is_refused_by_name(plain):
+    plain.rig.needs_ag2()
+    swarm = pytest.importorskip("autogen.agentchat.contrib.swarm_agent", reason="this AG2 has only patterns")
+    clerk = plain.agent("clerk", DONE)
+    guard = Guard(Keyword()).attach(clerk)
+    swarm.initiate_swarm_chat(clerk, "Do the task.", [clerk])
+    with pytest.raises(WiringError, match="initiate_swarm_chat has no checkpoint"):
+        guard.outcome.checkpoint()
+
+
+def test_a_chat_that_had_safeguards_does_not_go_on_without_them(plain):
+    plain.rig.needs_ag2()
+    safeguards = pytest.importorskip("autogen.agentchat.group.safeguards", reason="this AG2 has no safeguards")
+    rule = {"message_source": "writer", "message_destination": "clerk", "check_method": "regex", "pattern": "secret"}
+
+    def guarded(stage):
+        scene = scenes.function(stage)
+        policy = {"inter_agent_safeguards": {"agent_transitions": [{**rule, "action": "block"}]}}
+        safeguards.apply_safeguard_policy(groupchat_manager=scene[0][0], policy=policy)
+        return scene
+
+    first = stopped(plain, guarded, Budget(calls=1))
+    with pytest.raises(WiringError, match="had AG2 safeguards"):
+        resumed(plain, scenes.function, first)
+    assert resumed(plain, guarded, first).reason.code == "own_selector"

@@ -29,8 +29,8 @@ class Sweep:
     """Runs one scene whole, and then in legs that are each ended by a stop."""
 
     def __init__(self, rig, scene, monkeypatch, tmp_path):
-        if scene in PATTERNS and not hasattr(rig.autogen.ConversableAgent, "run"):
-            pytest.skip("needs AG2")
+        if scene in PATTERNS:
+            rig.needs_ag2()
         self.stage, self.scene, self.model = Stage(rig), scene, rig.model
         self.store, self.skipped = f"sqlite:///{tmp_path}/spend.db", 0
         real = time.monotonic
