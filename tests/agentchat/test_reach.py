@@ -70,6 +70,17 @@ def test_a_team_is_left_alone_once_the_job_is_over(stage):
     assert (len(stage.crew.run(team).messages), len(job.outcomes)) == (4, 1)
 
 
+def test_an_agent_whose_method_the_program_has_replaced_is_still_read(stage):
+    async def canned(messages, cancellation_token):
+        yield Response(chat_message=TextMessage(content=DONE, source="ann"))
+
+    agent = stage.agent("ann", "Hm.")
+    agent.on_messages_stream = canned
+    guard = TeamGuard(Keyword()).attach(team := RoundRobinGroupChat([agent], max_turns=3))
+    stage.crew.run(team)
+    assert (guard.outcome.answer, agent.on_messages_stream) == (REPORT, canned)
+
+
 def test_a_guards_condition_works_in_its_job(stage):
     guard = TeamGuard(Keyword())
     team = RoundRobinGroupChat(

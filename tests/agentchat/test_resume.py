@@ -12,7 +12,8 @@ from autogen_agentchat.agents import BaseChatAgent, UserProxyAgent
 from autogen_agentchat.base import Response
 from autogen_agentchat.conditions import MaxMessageTermination, TextMentionTermination
 from autogen_agentchat.messages import MultiModalMessage, StructuredMessage, TextMessage
-from autogen_agentchat.teams import MagenticOneGroupChat, RoundRobinGroupChat, Swarm
+from autogen_agentchat.teams import MagenticOneGroupChat, RoundRobinGroupChat, SelectorGroupChat, Swarm
+from autogen_agentchat.tools import AgentTool
 from autogen_core import Image
 from PIL import Image as Pillow
 
@@ -164,6 +165,27 @@ def test_an_interrupted_tool_is_not_run_again_and_its_finished_twin_keeps_its_re
     lookup, interrupted = (message["content"] for message in stage.crew.model.requests[-1].messages[-2:])
     assert (lookup, sorted(stage.ran)) == ("order 7 was paid twice", ["lookup 7", "refund"])
     assert interrupted.startswith("[guard] Interrupted")
+
+
+def test_a_finished_tool_gives_its_nested_messages_again_when_its_turn_is_resumed(stage):
+    def team():
+        script = {"": tool_call("scout", task="Look."), "paid twice": DONE}
+        tool = AgentTool(stage.agent("scout", "It was paid twice."))
+        return RoundRobinGroupChat([stage.agent("boss", script, tools=[tool], reflect_on_tool_use=True)])
+
+    resume(stage, begin(stage, Budget(calls=2), team()), Keyword(), team())
+    assert [request.agent for request in stage.crew.model.requests] == ["boss", "scout", "boss"]
+    assert "scout" in [message.source for message in stage.result.messages]
+
+
+def test_a_selection_that_the_budget_cut_is_made_anew(stage):
+    def team():
+        selector = stage.client("selector", {"": "Let me think. " * 40 + "author"})
+        return SelectorGroupChat([stage.agent("editor", "Hm."), stage.agent("author", DONE)], selector)
+
+    guard = resume(stage, begin(stage, Budget(completion_tokens=50), team()), Keyword(), team())
+    first, second, third = asked(stage.crew.model.requests)
+    assert (first, third[0], guard.outcome.answer) == (second, "author", REPORT)
 
 
 def test_a_reply_that_the_budget_cut_is_asked_for_anew(stage):
@@ -324,6 +346,9 @@ def test_images_structured_output_a_persons_words_and_an_agents_own_state_come_b
     begin(stage, MaxTurns(5), team(), task)
     resume(stage, begin(stage, MaxTurns(3), team(), task), MaxTurns(2), team())
     assert (asked(requests[2:]), len(typed)) == (asked(requests[:2]), 2)
+
+    with pytest.raises(WiringError, match="this team cannot load the checkpoint's said"):
+        resume(stage, begin(stage, MaxTurns(3), team()), Keyword(), RoundRobinGroupChat([Counter("counter", "")]))
 
 
 def test_what_cannot_be_resumed_exactly_is_refused_by_name(stage, crew):
