@@ -33,6 +33,7 @@ _CEILINGS_TO_SPARE = 20
 _MODEST_CALLS_TO_SPARE = 4
 _DOUBTED_CALLS_AT_ONCE = 8
 _CALLS_A_MINUTE, _LONG_CALLS_A_MINUTE = 16, 3
+_LONG_PROMPT = 10_000
 _LARGEST_WINDOW = 1_050_000
 _MOST_REMEMBERED = 10_000
 _READ_BOTH_LIMIT_KEYS = ("openai", "azure", "groq", "cerebras")
@@ -149,7 +150,7 @@ class Bound:
         self.held_output, quota = output, self.model.habits.quota
         if self._is_stated:
             self.limit = output or None
-        elif output and not (output == self.most and self._ceiling_binds):
+        elif output and not (output == self.model.facts.output_ceiling and self._ceiling_binds):
             self.limit = output
             if quota:  # A reply that has been cut may take the whole minute.
                 share = quota - self.prompt_tokens if self._cut_at else quota // _LONG_CALLS_A_MINUTE
@@ -226,10 +227,16 @@ class Bound:
         return taught is not None
 
     def explained(self, refusal: Stop) -> Stop:
-        if not self.model.facts.reasons_past_limit or self._max_output or refusal.details.get("event") != "refused":
+        """Say why, if the call was refused for a worst case that is far above its likely cost."""
+        if refusal.details.get("event") != "refused" or not self.is_enforced:
             return refusal
-        cause = f"{self._request.model} may bill {self.hidden_output:,} tokens of reasoning on top of any limit"
-        return replace(refusal, sentence=f"{refusal.sentence}: {cause}, unless max_output= states less")
+        if self.model.facts.reasons_past_limit and not self._max_output:
+            cause = f"{self._request.model} may bill {self.hidden_output:,} tokens of reasoning on top of any limit"
+            return replace(refusal, sentence=f"{refusal.sentence}: {cause}, unless max_output= states less")
+        if self.prompt_tokens > max(2 * self._prompt.likely, _LONG_PROMPT):
+            cause = f"its prompt cannot be counted beforehand, and may be up to {self.prompt_tokens:,} tokens"
+            return replace(refusal, sentence=f"{refusal.sentence}: {cause}; raise the limit, or pass hard=False")
+        return refusal
 
     @property
     def _prompt(self) -> Prompt:

@@ -73,7 +73,10 @@ _OPENAI = (
     (r"o1-preview", ModelFacts(32_768, reasons=True)),
     (r"o[134]\b", ModelFacts(100_000, reasons=True, image_tokens=3_779)),
 )
-_GROK_THAT_REASONS = re.compile(r"(x-?ai/)?grok-(?!2|beta|vision|3(?!-mini)|.*non-reasoning)")
+_OTHERS = (
+    (r"(x-?ai/)?grok-(?!2|beta|vision|3(?!-mini)|.*non-reasoning)", ModelFacts(reasons_past_limit=True)),
+    (r".*claude", ModelFacts(image_tokens=4_800)),
+)
 
 
 class Listing:
@@ -161,11 +164,9 @@ def _listing(model: str, seller: str | None) -> Listing | None:
 def facts_about(model: str, seller: str | None = None) -> ModelFacts:
     name = model.removeprefix("ft:").partition(":")[0].removeprefix("openai/")
     known = (replace(facts, is_openai=True) for pattern, facts in _OPENAI if re.match(pattern, name))
-    listed = listing(model, seller) or listing(name)
-    return replace(
-        next(known, ModelFacts(reasons_past_limit=bool(_GROK_THAT_REASONS.match(name)))),
-        context_window=listed.context_window if listed else None,
-    )
+    others = (facts for pattern, facts in _OTHERS if re.match(pattern, name))
+    facts, listed = next(known, None) or next(others, ModelFacts()), listing(model, seller) or listing(name)
+    return replace(facts, context_window=listed.context_window if listed else None)
 
 
 @lru_cache(maxsize=512)

@@ -169,7 +169,8 @@ class Quirks:
     def wanted_output(self, facts: ModelFacts, preferred: int | None, likely_prompt: int) -> int:
         """The highest output limit to ask for, if money were no object."""
         window = self.window or facts.context_window
-        room = window and max(window - likely_prompt, _LEAST_FITTED_OUTPUT)
+        # Our guess at a long prompt may be far too high. If it is right, the rejection is free and states the room.
+        room = window and max(window - likely_prompt, _LEAST_FITTED_OUTPUT, 0 if self.window else likely_prompt // 8)
         wanted = preferred if preferred and preferred >= self.floor else _MOST_OUTPUT
         return min(filter(None, (wanted, facts.output_ceiling, room, self.ceiling)))
 

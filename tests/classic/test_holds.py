@@ -134,6 +134,48 @@ def test_a_small_shared_budget_admits_a_first_call_that_fits(model, tmp_path):
     assert (guard.outcome.answer, model.bill.usd()) == ("It is Paris.", pytest.approx(0.0014, abs=1e-4))
 
 
+def test_a_slow_call_under_a_shared_budget_keeps_no_other_chat_from_succeeding(model, tmp_path):
+    rig, budget = Rig(model), SharedBudget(f"sqlite:///{tmp_path}/spend.db", usd=0.15)
+    has_begun, others_are_done = threading.Event(), threading.Event()
+
+    def slow(request):
+        has_begun.set()
+        return DONE if others_are_done.wait(30) else Fault(400, "the others waited for this call")
+
+    def status_of(name, script):
+        guard, user, agent = Guard(Keyword() | budget), rig.agent("user"), rig.agent(name, script)
+        guard.attach(user, agent)
+        rig.chat(user, agent)
+        return guard.outcome.status
+
+    with ThreadPoolExecutor(6) as pool:
+        first = pool.submit(status_of, "slow", slow)
+        assert has_begun.wait(30)
+        others = list(pool.map(status_of, "abcde", [DONE] * 5))
+        others_are_done.set()
+    assert [first.result(), *others] == ["success"] * 6
+
+
+def test_a_prompt_that_only_seems_to_fill_the_window_leaves_room_for_a_long_reply(model, config):
+    rig, guard = Rig(model), Guard(MaxTurns(1) | Budget(usd=50))
+    result = rig.chat(*rig.pair(guard, ESSAY, assistant={"config": config}), "word " * 80_000)
+    assert (result.chat_history[-1]["content"], model.bill.calls) == (ESSAY, 1)
+
+
+def test_a_prompt_that_is_refused_only_for_its_bytes_says_so(model):
+    rig, guard = Rig(model), Guard(Keyword() | Budget(usd=0.50))
+    rig.chat(*rig.pair(guard, DONE), "word " * 50_000)
+    assert "may be up to 250," in str(guard.outcome.reason)
+
+
+def test_ten_pictures_for_claude_fit_half_a_dollar(model):
+    rig, guard = Rig(model), Guard(Keyword() | Budget(usd=0.50))
+    picture = {"type": "image_url", "image_url": {"url": "https://example.invalid/cat.png"}}
+    team = rig.pair(guard, DONE, assistant={"config": {"model": "claude-sonnet-4-5"}})
+    rig.chat(*team, {"content": [picture] * 10})
+    assert guard.outcome.status == "success"
+
+
 def test_a_summary_that_waits_for_another_chats_hold_leaves_the_event_loop_free(model):
     rig, is_free = Rig(model, is_async=True), threading.Event()
     slow = rig.agent(

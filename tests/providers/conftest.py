@@ -10,8 +10,8 @@ from tests.providers.mock import MockProvider
 from tests.providers.teams import AUTOGEN
 
 collect_ignore_glob = [] if os.environ.get("TEST_PROVIDERS") else ["test_*.py"]
-# Fees are tested with no AutoGen, so one row of the matrix is enough.
-collect_ignore = [] if AUTOGEN == "agentchat" else ["test_fees.py"]
+# These use no AutoGen, so one row of the matrix is enough.
+collect_ignore = [] if AUTOGEN == "agentchat" else ["test_fees.py", "test_other_libraries.py"]
 
 
 @pytest.fixture

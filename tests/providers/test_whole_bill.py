@@ -226,6 +226,13 @@ def test_no_limit_is_sent_where_openais_own_ceiling_is_easily_afforded(mock):
     assert (outcome.usage.tokens, mock.asks[0].limit) == (mock.tokens, None)
 
 
+def test_a_limit_is_sent_where_less_than_the_ceiling_is_held(mock):
+    mock.dialect = openai_dialects.OpenAI(*GPT_4O)
+    with job(Budget(usd=50)):
+        gpt().chat.completions.create(model="gpt-4o", messages=[{"role": "user", "content": "word " * 68_500}])
+    assert 10_000 < mock.asks[0].limit < 16_384
+
+
 if AUTOGEN == "ag2":
 
     @pytest.mark.parametrize("streams", [False, True])
