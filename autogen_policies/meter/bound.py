@@ -19,12 +19,12 @@ from ..core.usage import Amount
 from .allowance import Limits
 from .dialects import CHAT, COMPLETIONS, RESPONSES, last
 from .pricer import LEAST_USEFUL_OUTPUT, KnownModel, unlimited_output
-from .prompts import Prompt
 from .rates import Counts, Params
 from .receipt import Receipt
 from .requests import ModelRequest, Quirks, with_replies_to_results
+from .tokens import Prompt
 
-DOUBT = 10
+_DOUBT = 10
 """How many times the list price a gateway is feared to charge, until its first bill."""
 
 _MODEST_OUTPUT, _MODEST_REASONING, _SHORT_OUTPUT = 2_048, 8_192, 256
@@ -65,7 +65,7 @@ class Room(NamedTuple):
         """The output at which several first calls to a gateway can be held side by side."""
         if not (self.is_shared and "usd" in self.caps and self.quote.usd_per_output_token):
             return None
-        share = (self.caps["usd"] - (self.spent.usd or 0)) / Decimal(DOUBT * _DOUBTED_CALLS_AT_ONCE)
+        share = (self.caps["usd"] - (self.spent.usd or 0)) / Decimal(_DOUBT * _DOUBTED_CALLS_AT_ONCE)
         return max(int((share - (self.quote.prompt_usd or 0)) / self.quote.usd_per_output_token), _SHORT_OUTPUT)
 
 
@@ -75,7 +75,13 @@ class Ask(NamedTuple):
     output: int
     least: int = 0
     doubted_prompt: int = 0
-    """If not zero, this many tokens of the prompt, and all the output, are held at `DOUBT` times the price."""
+    """If not zero, this many tokens of the prompt, and all the output, are held at `_DOUBT` times the price."""
+
+    def priced(self, quote: Quote) -> Quote:
+        if not self.doubted_prompt or quote.prompt_usd is None or quote.usd_per_output_token is None:
+            return quote
+        prompt_usd = max(quote.prompt_usd, quote.prompt_usd * _DOUBT * self.doubted_prompt / quote.prompt_tokens)
+        return quote._replace(prompt_usd=prompt_usd, usd_per_output_token=quote.usd_per_output_token * _DOUBT)
 
 
 class Bound:
@@ -86,6 +92,7 @@ class Bound:
         self.limit = request.given_limit
         """The output limit to send."""
         self.most = self.held_output = request.given_limit or 0
+        """The highest limit that is of any use, and the one that the budgets have granted."""
         self.hidden_output = request.fees.output_tokens
         self.is_enforced = False
         thinking = last(request.params, "thinking.budget_tokens additionalModelRequestFields.*.budget_tokens")
@@ -142,7 +149,7 @@ class Bound:
         if cut_at or not (may_start_low and is_in_doubt):
             return [Ask(first, least=cut_at + cut_at // 4)]
         wary, prompt = min(filter(None, [first, *(room.doubted_output for room in rooms)])), self._prompt.likely
-        # The second is for a prompt that may just fit. If even that does not, the doubt alone refuses no call.
+        # The second ask is for a prompt that only just fits. The third has no doubt, which alone must refuse no call.
         return [Ask(wary, 0, prompt), Ask(min(first, LEAST_USEFUL_OUTPUT), 0, prompt // 2), Ask(first)]
 
     def grant(self, output: int) -> None:
@@ -157,8 +164,8 @@ class Bound:
                 self.limit = min(output, max(share, self.floor, _SHORT_OUTPUT))
 
     def trust_name(self) -> bool:
-        changed = self.model.sizer.trust_name()
-        if changed:
+        """Size the prompt again, with the tokenizer that the model's name suggests. False if nothing changes."""
+        if changed := self.model.sizer.trust_name():
             self._measured = None
         return changed
 
@@ -252,7 +259,7 @@ class Bound:
 
     @property
     def _ceiling_binds(self) -> bool:
-        """Elsewhere than at OpenAI a model may not be what its name says, so there it is only a last resort."""
+        """Whether to rely on the ceiling and send no limit. Away from OpenAI a name may lie, so only after a 429."""
         return bool(self.model.facts.output_ceiling) and (self.model.is_at_openai or self.model.habits.is_rationed)
 
     def _ceiling_is_to_spare(self, rooms: Sequence[Room]) -> bool:
@@ -260,7 +267,7 @@ class Bound:
         return self._ceiling_binds and all(room.affords(amount, _CEILINGS_TO_SPARE) for room, amount in amounts)
 
     def _modest_output(self) -> int:
-        """A long prompt is dear to send twice, and fills most of a quota by itself, so it gets more."""
+        """The first limit to try. It grows with the prompt, since a long one is dear to send twice."""
         habits, usual = self.model.habits, _MODEST_REASONING if self.model.facts.reasons else _MODEST_OUTPUT
         if habits.quota:
             usual = min(usual, max(habits.quota // _CALLS_A_MINUTE, _SHORT_OUTPUT))

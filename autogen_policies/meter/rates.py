@@ -11,7 +11,7 @@ from collections import Counter
 from collections.abc import Mapping
 from decimal import Decimal
 from types import MappingProxyType
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple
 
 Counts = Mapping[str, Any]
 Params = Mapping[str, Any]
@@ -49,7 +49,7 @@ _LEAST_AUDIO_BYTES_A_SECOND = 4_000
 
 
 class Rates(NamedTuple):
-    """USD for one token of each kind, and for one request. It is its own `Tariff`, for prices that never vary."""
+    """USD for one token of each kind, and for one request. Like a `Listing`, it can be asked for its `rates`."""
 
     input: Decimal
     output: Decimal
@@ -103,13 +103,6 @@ class Rates(NamedTuple):
 
     def rates(self, prompt_tokens: int, tier: str | None = None) -> Rates:
         return self
-
-
-class Tariff(Protocol):
-    """A model's prices."""
-
-    def rates(self, prompt_tokens: int, tier: str | None = None) -> Rates:
-        """The rates for a request of this size and service tier. Some models charge more for long prompts."""
 
 
 FREE = Rates.of(None, None)

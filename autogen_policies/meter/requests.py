@@ -8,11 +8,10 @@ from dataclasses import dataclass, field, replace
 from itertools import pairwise
 from typing import Any
 
-from .catalog import ModelFacts, seller_of
 from .dialects import CHAT, COMPLETIONS, PURCHASE, RESPONSES, Dialect, found, last, parsed
+from .prices import ModelFacts, seller_of
 from .rates import Fees, Params
 
-_MISTRALS = re.compile(r"(mi[sx]|codes|devs|magis|minis|pix)tral", re.IGNORECASE)
 _PROVIDER_NAMES = {
     "aws": "aws.bedrock",
     "azure": "azure.ai.openai",
@@ -112,10 +111,6 @@ class ModelRequest:
         calls_out = self.params.get("mcp_servers") or "mcp" in found(self.params, "tools.*.type")
         return self.obeys_limit and not (self.streams or self.fees.counts or has_effects or calls_out)
 
-    @property
-    def is_for_mistral(self) -> bool:
-        return bool(_MISTRALS.search(self.model))
-
     def limits_in(self, params: Params) -> dict[str, int]:
         """The output limits in `params`, by place. Local servers take -1 to mean none."""
         limits = {}
@@ -156,7 +151,7 @@ def with_replies_to_results(params: Params) -> Params:
 
 @dataclass(frozen=True)
 class Quirks:
-    """What may be added to the requests to one model."""
+    """What one model's server accepts. `floor` and `ceiling` bound the output limit, and `window` the whole call."""
 
     limit_key: str | None = None
     floor: int = 0
@@ -200,5 +195,4 @@ class Quirks:
 
 
 def _figure(pattern: re.Pattern[str], text: str) -> int:
-    found = pattern.search(text)
-    return int(found[1]) if found else 0
+    return int(match[1]) if (match := pattern.search(text)) else 0

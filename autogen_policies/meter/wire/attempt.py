@@ -20,7 +20,8 @@ from ...runtime import background
 from ...runtime.chat_run import ChatRun, Phase
 from ...runtime.scope import Halt, Scope
 from ..allowance import Allowance
-from ..bound import DOUBT, Ask, Bound, Room
+from ..bound import Ask, Bound, Room
+from ..pricer import KnownModel
 from ..rates import Params
 from ..receipt import Receipt
 from ..requests import RAN_OUT, ModelRequest
@@ -50,8 +51,8 @@ class _Held(NamedTuple):
 class Attempt:
     """One HTTP request's hold under every limit.
 
-    Call `hold`, send what it returns, and read the response into `receipt`. Then end with `settle`, `refused`, `broke`
-    or `release`; only the first of those counts. All of them may wait for a store, which the others never do.
+    Call `hold`, send what it returns, and read the response into `receipt`. Then end with `settle`, `refused` or
+    `broke`, which like `hold` may wait for a store, or with `withdraw` or `give_up`, which never do. The first counts.
     """
 
     bound: Bound
@@ -66,6 +67,7 @@ class Attempt:
         self._live = live
         self._request = request
         self._may_wait: Callable[[], bool] = lambda: False
+        self._models: dict[Scope, KnownModel] = {}
         self._holds: list[_Held] = []
         self._tightest: _Held | None = None
         self._sent: Params | None = None
@@ -104,13 +106,14 @@ class Attempt:
         except BaseException as error:
             if isinstance(error, Exception):
                 self._live.fail(error, raise_later=True)
-            self.release()
+            self._release()
             raise
         return params
 
     def hold_late(self) -> None:
         """For a request that has been made. It is charged whether or not the budgets can hold it."""
-        self.bound = Bound(self._request, self._live.pricer.model(self._request), has_notice=False)
+        self._models = {scope: scope.pricer.model(self._request) for scope in self._live.chain}
+        self.bound = Bound(self._request, self._models[self._live], has_notice=False)
         with self._using_stores, suppress(Halt):
             self._hold_everywhere(0)
         self._sent, self._sent_at = self._request.params, time.monotonic()
@@ -139,7 +142,7 @@ class Attempt:
             self._charge(is_lost=True, error=str(status))
         elif status == 400 and bound.model.seller == "azure" and _AZURE_READ_IT.search(text):
             self._charge(is_lost=True, error=str(status), prompt_only=True)
-        self.release(str(status))
+        self._release(str(status))
         # An ordinary 429 may advise a lower limit too, but waiting cures it.
         is_rejection = status in _REJECTION_STATUSES or (status == 429 and "too large" in text.lower())
         has_learned = is_rejection and bound.learn_from(text, self._sent or {})
@@ -151,10 +154,10 @@ class Attempt:
             return self.refused(status, str(error))
         if not (isinstance(error, TypeError) or _never_left(error)):
             self._charge(is_lost=True, error=type(error).__name__)
-        self.release(type(error).__name__)
+        self._release(type(error).__name__)
         return False
 
-    def release(self, error: str | None = None) -> None:
+    def _release(self, error: str | None = None) -> None:
         """Nothing was billed, unless it has been charged already."""
         with self._charging:
             if self._spent is None and error:
@@ -164,7 +167,7 @@ class Attempt:
         self._settle_holds()
 
     def withdraw(self) -> None:
-        """Release, with the stores in the background."""
+        """Nothing was sent under this hold, so give it back."""
         with self._charging:
             self._spent = self._spent or {}
         background.start(self._settle_holds)
@@ -188,9 +191,8 @@ class Attempt:
     def _hold_everywhere(self, cut_at: int) -> Params:
         live, request = self._live, self._request
         self._check_wanted()
-        for scope in live.chain:
-            scope.pricer.check(request)
-        self.bound = bound = Bound(request, live.pricer.model(request), has_notice(live))
+        self._models = {scope: scope.pricer.check(request) for scope in live.chain}
+        self.bound = bound = Bound(request, self._models[live], has_notice(live))
         refusal = self._ask_limits(cut_at)
         # The byte bound can refuse a small budget's very first call, so ask again with the named model's tokenizer.
         if refusal and _is_worth_a_closer_look(refusal[1]) and bound.trust_name():
@@ -209,7 +211,7 @@ class Attempt:
         if any(limit.limits_output for _, limit in limits):
             bound.enforce(min(filter(None, (limit.max_output for _, limit in limits)), default=None))
         rooms = [self._room_under(scope, limit) for scope, limit in limits]
-        is_in_doubt = any(limit.needs_price and scope.pricer.doubts(request) for scope, limit in limits)
+        is_in_doubt = any(limit.needs_price and self._models[scope].is_in_doubt(request) for scope, limit in limits)
         refusal = None
         for ask in bound.asks(rooms, is_in_doubt, cut_at) if bound.is_enforced else [Ask(0)]:
             if (refusal := self._hold_for(ask, limits, rooms)) is None or refusal[1].details.get("event") != "refused":
@@ -219,7 +221,7 @@ class Attempt:
     def _room_under(self, scope: Scope, limit: SpendLimit) -> Room:
         bound, is_own = self.bound, isinstance(limit, Allowance)
         prompt, counts = (bound.prompt_tokens, bound.counts) if bound.is_enforced else (0, {})
-        quote = scope.pricer.quote(self._request, prompt, counts, bound.hidden_output)
+        quote = self._models[scope].quote(self._request, prompt, counts, bound.hidden_output)
         spent = limit.spent if isinstance(limit, Allowance) else Amount()
         return Room(quote, limit.limits if limit.limits_output else {}, spent, not is_own or scope is not self._live)
 
@@ -230,7 +232,7 @@ class Attempt:
         for (scope, limit), room in zip(limits, rooms, strict=True):
             least, reserve = self._live.room_to_leave(scope)
             least = min(output, max(least, ask.least, self.bound.floor)) if self._request.obeys_limit else output
-            quote = _doubted(room.quote, ask)._replace(most_output=output, least_output=least, reserve=reserve)
+            quote = ask.priced(room.quote)._replace(most_output=output, least_output=least, reserve=reserve)
             if isinstance(hold := limit.hold(quote, self._pause), Stop):
                 while self._holds:
                     self._holds.pop().hold.settle(Amount())
@@ -243,7 +245,7 @@ class Attempt:
         return None
 
     def _blows_on_overrun(self, holds: list[_Held]) -> bool:
-        """A bill past a hold ends the run, unless it is a model's first, the cap still holds, and we can adapt."""
+        """A bill past a hold ends the run, unless it is the model's first and later holds can allow for it."""
         model, spent, blows = self.bound.model, self._spent or {}, False
         has_overrun = model.has_overrun
         for held in holds:
@@ -279,14 +281,13 @@ class Attempt:
                 tokens, counts = self.bound.billed(receipt, is_lost)
                 tokens = tokens._replace(completion_tokens=0) if prompt_only else tokens
                 is_exact = receipt.is_complete or (request.fees.is_the_bill and not error)
-                stated = None if is_lost else receipt
-                costs = {scope: scope.pricer.cost(request, tokens, counts, stated) for scope in self._live.chain}
+                stated = Receipt(request.dialect) if is_lost else receipt  # Half a reply says nothing of the price.
+                costs = {scope: model.cost(request, tokens, counts, stated) for scope, model in self._models.items()}
                 self._spent = {scope: amount for scope, (amount, _) in costs.items()}
+                name = receipt.served or request.model
                 for scope, (amount, is_guess) in costs.items():
                     index = scope.next_index if isinstance(scope, ChatRun) else 0
-                    charge = Charge(
-                        index, request.agent, receipt.served or request.model, amount, is_guess or not is_exact
-                    )
+                    charge = Charge(index, request.agent, name, amount, is_guess or not is_exact)
                     scope.meter.add(charge)
                     self._tell(scope, charge, error if is_lost else None)
             self._spent = self._spent or {}
@@ -327,13 +328,6 @@ class Attempt:
 def has_notice(live: ChatRun) -> bool:
     """Whether the run's requests may hold a nudge, or the wrap-up's instruction."""
     return live.phase is Phase.WRAPPING_UP or any(each.notices for each in live.runs)
-
-
-def _doubted(quote: Quote, ask: Ask) -> Quote:
-    if not ask.doubted_prompt or quote.prompt_usd is None or quote.usd_per_output_token is None:
-        return quote
-    prompt_usd = max(quote.prompt_usd, quote.prompt_usd * DOUBT * ask.doubted_prompt / quote.prompt_tokens)
-    return quote._replace(prompt_usd=prompt_usd, usd_per_output_token=quote.usd_per_output_token * DOUBT)
 
 
 def _is_worth_a_closer_look(refusal: Stop) -> bool:

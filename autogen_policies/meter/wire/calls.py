@@ -11,8 +11,8 @@ from typing import Any
 
 from ...runtime.chat_run import ChatRun
 from ...runtime.frame import Frame, current_scope
-from ..catalog import listing
 from ..dialects import CHAT, PURCHASE, dialects_at, params_in
+from ..prices import listing
 from ..rates import Params
 from ..requests import ModelRequest
 from ..tokens import byte_count
@@ -49,15 +49,13 @@ class Client:
         self.model = str(config.get("model") or type(client).__name__)
         self.config = config
         self._client = client
-        self._sdk = next(
-            filter(None, (getattr(client, name, None) for name in ("_oai_client", "_client", "client"))), None
-        )
+        sdks = (getattr(client, name, None) for name in ("_oai_client", "_client", "client"))
+        self._sdk = next(filter(None, sdks), None)
 
     @property
     def seller(self) -> str | None:
-        return _RESELLING_SDKS.get(type(self._sdk).__name__.removeprefix("Async")) or _STOCK_CLIENTS.get(
-            self.family or ""
-        )
+        reseller = _RESELLING_SDKS.get(type(self._sdk).__name__.removeprefix("Async"))
+        return reseller or _STOCK_CLIENTS.get(self.family or "")
 
     @property
     def default_limit(self) -> int | None:
@@ -183,7 +181,7 @@ def charge(usd: float | Decimal, what: str = "") -> None:
     flight = Flight(frame.live if frame else DirectRun(), request, is_autogens=False)
     if frame and frame.call:
         frame.call.add(flight)
-    list(flight.results(lambda params: Answer(None, body={"model": what})))
+    flight.fetch(lambda params: Answer(None, body={"model": what}))
 
 
 def _recognised(url: str, params: Any, candidates: Any, frame: Frame | None) -> ModelRequest | None:

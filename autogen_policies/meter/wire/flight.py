@@ -17,18 +17,20 @@ import threading
 import time
 from collections.abc import AsyncGenerator, AsyncIterable, Callable, Generator, Iterable, Mapping
 from contextlib import suppress
-from dataclasses import dataclass, field
+from contextvars import ContextVar
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, TypeVar
 
-from ...core.outcome import error_for
+from ...core.errors import WiringError
+from ...core.outcome import Incomplete, error_for
 from ...core.stop import stop_for
 from ...runtime import background
 from ...runtime.background import Deadline, refresh
 from ...runtime.chat_run import ChatRun
 from ...runtime.frame import current_scope, guard_here
 from ...runtime.scope import POLL_SECONDS, Halt
-from ...runtime.threads import survivable
+from ...runtime.threads import CallRefused, survivable
 from ..dialects import CHAT, COMPLETIONS, found, last
 from ..rates import Params
 from ..receipt import EventLines
@@ -39,8 +41,25 @@ T = TypeVar("T")
 
 # How long a stream that its caller has closed is read on, for a bill that is far less than its hold.
 _DRAIN_SECONDS = 10
+_NOTHING_YET = object()
 
+is_under_sdk = ContextVar("autogen_policies_is_under_sdk", default=False)
+_is_sending = ContextVar("autogen_policies_is_sending", default=False)
 _tasks: dict[asyncio.Task[None], asyncio.AbstractEventLoop] = {}
+
+
+class PastRetries(BaseException):
+    """Carries an error of ours past an SDK that would retry it, and then report a broken connection."""
+
+
+def is_watched() -> bool:
+    """False outside every scope, and for the library below one whose request is being metered."""
+    return current_scope() is not None and not _is_sending.get()
+
+
+def past_retries(error: BaseException) -> BaseException:
+    is_ours = isinstance(error, Incomplete | WiringError | CallRefused)
+    return PastRetries(error) if is_ours and is_under_sdk.get() else error
 
 
 @dataclass(slots=True)
@@ -51,7 +70,7 @@ class Answer:
     status: int = 200
     headers: Mapping[str, str] = field(default_factory=dict)
     body: Any = None
-    chunks: Iterable[Any] | AsyncIterable[Any] | None = None
+    chunks: Any = None
     events_in: Callable[[Any], Iterable[Any]] | None = None
     """The JSON events in a chunk, unless the chunks are the bytes of lines."""
     close: Callable[[], Any] = lambda: None
@@ -63,12 +82,9 @@ Send = Callable[[Params], Any]
 
 @dataclass(slots=True)
 class _End:
-    """The path's last word."""
+    """The last thing that the path posts to its caller."""
 
     error: BaseException | None
-
-
-_NOTHING_YET = object()
 
 
 class DirectRun:
@@ -112,10 +128,7 @@ class DirectRun:
 
 
 class Flight:
-    """One request. The caller takes `results` or `a_results`: the `Answer`, and then each chunk if it is a stream.
-
-    The end of a stream, and a whole answer, come only once the request is settled.
-    """
+    """One request. Its caller gets a whole answer, or the end of a stream, only once the request is settled."""
 
     def __init__(self, place: ChatRun | DirectRun, request: ModelRequest, is_autogens: bool) -> None:
         self.request = request
@@ -135,7 +148,29 @@ class Flight:
         """The attempt whose reply the caller got."""
         return self._answered or self.attempt
 
-    def results(self, send: Send) -> Generator[Any, None, None]:
+    def fetch(self, send: Send) -> Answer:
+        answer: Answer = next(rest := self._results(send))
+        return answer if answer.chunks is None else replace(answer, chunks=rest)
+
+    async def a_fetch(self, send: Send) -> Answer:
+        answer: Answer = await anext(rest := self._a_results(send))
+        if answer.chunks is not None:
+            return replace(answer, chunks=rest)
+        await rest.aclose()
+        return answer
+
+    def abandon(self) -> None:
+        """Charge whatever was begun and not seen through."""
+        if not self._is_over and not self._is_abandoned:
+            self._is_abandoned = True
+            self.attempt.give_up()
+            if self._task and not self._task.get_loop().is_closed():
+                self._task.get_loop().call_soon_threadsafe(self._task.cancel)
+
+    # The caller's side.
+
+    def _results(self, send: Send) -> Generator[Any, None, None]:
+        """The answer, and then each chunk if it is a stream."""
         inbox: queue.SimpleQueue[Any] = queue.SimpleQueue()
         with suppress(RuntimeError):
             self._blocked_loop = asyncio.get_running_loop()
@@ -149,11 +184,11 @@ class Flight:
             raise
         except BaseException as error:
             self.abandon()
-            if refusal := self._refusal(error):
+            if (refusal := self._refusal(error)) is not error:
                 raise refusal from None
             raise
 
-    async def a_results(self, send: Send) -> AsyncGenerator[Any, None]:
+    async def _a_results(self, send: Send) -> AsyncGenerator[Any, None]:
         loop, inbox = asyncio.get_running_loop(), asyncio.Queue[Any]()
         self._task = loop.create_task(self._fly(send, inbox.put_nowait))
         _tasks[self._task] = loop
@@ -167,19 +202,10 @@ class Flight:
             raise
         except BaseException as error:
             self.abandon()
-            if refusal := await self._blocking(self._refusal, error) if self._direct else self._refusal(error):
+            refusal = await self._blocking(self._refusal, error) if self._direct else self._refusal(error)
+            if refusal is not error:
                 raise refusal from None
             raise
-
-    def abandon(self) -> None:
-        """Charge whatever was begun and not seen through."""
-        if not self._is_over and not self._is_abandoned:
-            self._is_abandoned = True
-            self.attempt.give_up()
-            if self._task and not self._task.get_loop().is_closed():
-                self._task.get_loop().call_soon_threadsafe(self._task.cancel)
-
-    # The caller's side.
 
     def _ends_with(self, item: object) -> bool:
         if isinstance(item, _End):
@@ -196,10 +222,11 @@ class Flight:
     def _drop(self) -> None:
         self._dropped_at, self.attempt.is_dropped = time.monotonic(), True
 
-    def _refusal(self, error: BaseException) -> BaseException | None:
+    def _refusal(self, error: BaseException) -> BaseException:
+        """What to raise for `error`. A direct call's run ends here, which may wait for a store."""
         if self._direct:
-            return self._direct.failed(error)
-        return survivable(error) if isinstance(error, Halt) else None
+            return past_retries(self._direct.failed(error) or error)
+        return past_retries(survivable(error) if isinstance(error, Halt) else error)
 
     # The path.
 
@@ -224,7 +251,7 @@ class Flight:
             post(item)
 
     async def _send_until_answered(self, send: Send, post: Callable[[Any], object]) -> list[Any]:
-        """What is left to hand to the caller."""
+        """Returns what is left to hand to the caller. `cut` is a reply that will do if no better one is afforded."""
         cut: Answer | None = None
         while True:
             attempt, cut_at = self.attempt, (self.answered.bound.limit or 0) if cut else 0
@@ -238,7 +265,7 @@ class Flight:
                 return [cut]
             self._deadline = Deadline(self._live, "call")
             try:
-                answer: Answer = await send(params) if self._task else send(params)
+                answer = await self._send(send, params)
             except Exception as error:
                 self._deadline = None
                 if not await self._blocking(attempt.broke, error):
@@ -259,6 +286,14 @@ class Flight:
                     if not await self._blocking(attempt.settle):
                         return [answer]
             self.attempt = Attempt(self._live, self.request)
+
+    async def _send(self, send: Send, params: Params) -> Answer:
+        _is_sending.set(True)
+        try:
+            answer: Answer = await send(params) if self._task else send(params)
+            return answer
+        finally:
+            _is_sending.set(False)
 
     async def _relay(self, answer: Answer, sent: Params, post: Callable[[Any], object]) -> list[Any]:
         attempt, receipt, kept = self.attempt, self.attempt.receipt, []

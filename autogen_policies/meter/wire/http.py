@@ -7,78 +7,27 @@ import base64
 import copy
 import json
 import sys
-from collections.abc import AsyncGenerator, Callable, Generator, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import aclosing, suppress
-from contextvars import ContextVar
 from datetime import timedelta
 from functools import cache
 from types import SimpleNamespace
 from typing import Any
 
 from ...core.errors import WiringError
-from ...core.outcome import Incomplete
-from ...runtime.frame import current_scope
 from ...runtime.patching import Method
-from ...runtime.threads import CallRefused
 from ..dialects import parsed
 from ..rates import Params
 from .calls import flight_for
-from .flight import Answer, Flight, Send
+from .flight import Answer, Flight, is_watched, past_retries
 
 SIGNER = "autogen_policies.signer"
 """The extension of an httpx request that holds the function which signed it."""
 
-_OUR_ERRORS = (Incomplete, WiringError, CallRefused)
 _AWS_EVENTS = "application/vnd.amazon.eventstream"
 _DESCRIBE_RAW_BYTES = ("content-encoding", "content-length", "transfer-encoding")
 
-_is_sending = ContextVar("autogen_policies_is_sending", default=False)
-is_under_sdk = ContextVar("autogen_policies_is_under_sdk", default=False)
 _pumps: set[asyncio.Task[None]] = set()
-
-
-class PastRetries(BaseException):
-    """Carries an error of ours past an SDK that would retry it, and then report a broken connection."""
-
-
-def is_watched() -> bool:
-    """False outside every scope, and for the library below one whose request is being metered."""
-    return current_scope() is not None and not _is_sending.get()
-
-
-def fetch(flight: Flight, send: Send) -> tuple[Answer, Generator[Any, None, None]]:
-    """The answer, and its chunks if it is a stream."""
-
-    def send_unwatched(params: Params) -> Any:
-        _is_sending.set(True)
-        try:
-            return send(params)
-        finally:
-            _is_sending.set(False)
-
-    results = flight.results(send_unwatched)
-    try:
-        return next(results), results
-    except _OUR_ERRORS as error:
-        raise _past_retries(error) from None
-
-
-async def a_fetch(flight: Flight, send: Send) -> tuple[Answer, AsyncGenerator[Any, None]]:
-    async def send_unwatched(params: Params) -> Any:
-        _is_sending.set(True)
-        try:
-            return await send(params)
-        finally:
-            _is_sending.set(False)
-
-    results = flight.a_results(send_unwatched)
-    try:
-        answer = await anext(results)
-    except _OUR_ERRORS as error:
-        raise _past_retries(error) from None
-    if answer.chunks is None:
-        await anext(results, None)
-    return answer, results
 
 
 def encoded(params: Params, flight: Flight, original: bytes | str) -> bytes:
@@ -88,7 +37,7 @@ def encoded(params: Params, flight: Flight, original: bytes | str) -> bytes:
         return body
     added = {key: params[key] for key in params if key not in given}
     if added and body.endswith(b"}") and all(key in params and params[key] is value for key, value in given.items()):
-        return b"%s,%s" % (body[:-1], json.dumps(added)[1:].encode())
+        return b",".join([memoryview(body)[:-1], json.dumps(added)[1:].encode()])
     return json.dumps(params, default=parsed).encode()
 
 
@@ -110,9 +59,9 @@ def httpx_send(original: Method, client: Any, request: Any, **options: Any) -> A
             return _httpx_stream(response, response.iter_bytes(), response.close)
         return Answer(response, response.status_code, response.headers, response.read())
 
-    answer, chunks = fetch(flight, send)
-    response = _httpx_response(answer, chunks, options)
-    response.read() if not options.get("stream") else None
+    response = _httpx_response(flight.fetch(send), options)
+    if not options.get("stream"):
+        response.read()
     return response
 
 
@@ -126,7 +75,7 @@ async def httpx_a_send(original: Method, client: Any, request: Any, **options: A
     try:
         loop = asyncio.get_running_loop()
     except RuntimeError:
-        raise _past_retries(WiringError("a guard cannot meter a model call under trio; use asyncio")) from None
+        raise past_retries(WiringError("a guard cannot meter a model call under trio; use asyncio")) from None
 
     async def send(params: Params) -> Answer:
         if (outgoing := _changed(request, params, flight)) is not request and SIGNER in request.extensions:
@@ -136,9 +85,9 @@ async def httpx_a_send(original: Method, client: Any, request: Any, **options: A
             return _httpx_stream(response, response.aiter_bytes(), response.aclose)
         return Answer(response, response.status_code, response.headers, await response.aread())
 
-    answer, chunks = await a_fetch(flight, send)
-    response = _httpx_response(answer, chunks, options)
-    await response.aread() if not options.get("stream") else None
+    response = _httpx_response(await flight.a_fetch(send), options)
+    if not options.get("stream"):
+        await response.aread()
     return response
 
 
@@ -188,13 +137,13 @@ def _httpx_stream(response: Any, chunks: Any, close: Callable[[], Any]) -> Answe
     return Answer(response, headers=response.headers, chunks=chunks, events_in=events_in, close=close)
 
 
-def _httpx_response(answer: Answer, chunks: Any, options: Params) -> Any:
-    """The response as it came if it has been read, as the caller expects. Otherwise one that is yet to be read."""
+def _httpx_response(answer: Answer, options: Params) -> Any:
+    """A caller who asked for a stream expects a response that is yet to be read, so it gets a new one."""
     real = answer.response
     if answer.chunks is None and not options.get("stream"):
         return real
     library = _library_of(real.__class__)
-    stream = library.ByteStream(answer.body) if answer.chunks is None else _relay_class(library)(chunks)
+    stream = library.ByteStream(answer.body) if answer.chunks is None else _relay_class(library)(answer.chunks)
     kept = {name: getattr(real, name) for name in ("request", "extensions", "history", "default_encoding")}
     response = library.Response(real.status_code, headers=_without_sizes(real.headers), stream=stream, **kept)
     response.elapsed = real.elapsed if real.is_closed and answer.chunks is None else timedelta()
@@ -210,8 +159,7 @@ def _relay_class(library: Any) -> Any:
         def __iter__(self) -> Any:
             return self._chunks
 
-        def __aiter__(self) -> Any:
-            return self._chunks
+        __aiter__ = __iter__
 
         def close(self) -> None:
             self._chunks.close()
@@ -260,8 +208,8 @@ def requests_send(original: Method, session: Any, request: Any, **options: Any) 
             return Answer(response, headers=response.headers, chunks=response.iter_content(None), close=response.close)
         return Answer(response, response.status_code, response.headers, response.content)
 
-    answer, chunks = fetch(flight, send)
-    if answer.chunks is None:
+    answer = flight.fetch(send)
+    if (chunks := answer.chunks) is None:
         return answer.response
     response = type(answer.response)()
     vars(response).update({name: value for name, value in vars(answer.response).items() if not name.startswith("_")})
@@ -285,27 +233,28 @@ async def aiohttp_request(original: Method, session: Any, method: str, str_or_ur
         changed = {"json": params} if options.get("json") else {"data": encoded(params, flight, options["data"])}
         response = await original(session, method, str_or_url, **options | changed)
         if flight.request.streams and response.ok:
-            return Answer(
-                response, headers=response.headers, chunks=response.content.iter_any(), close=response.release
-            )
+            chunks = response.content.iter_any()
+            return Answer(response, headers=response.headers, chunks=chunks, close=response.release)
         return Answer(response, response.status, response.headers, await response.read())
 
-    answer, chunks = await a_fetch(flight, send)
+    answer = await flight.a_fetch(send)
     response = copy.copy(answer.response)
-    response.content = _aiohttp_reader(answer, chunks)
+    response.content = _aiohttp_reader(answer)
     return response
 
 
-def _aiohttp_reader(answer: Answer, chunks: AsyncGenerator[Any, None]) -> Any:
+def _aiohttp_reader(answer: Answer) -> Any:
+    """We have read the response's own content, so its caller gets the same bytes from a new reader."""
     unthrottled = SimpleNamespace(connected=True, _reading_paused=False)
     unthrottled.pause_reading = unthrottled.resume_reading = lambda **_: None
     reader = sys.modules["aiohttp"].StreamReader(unthrottled, 2**20)
 
     async def pump() -> None:
         try:
-            async with aclosing(chunks):
-                async for chunk in chunks:
-                    reader.feed_data(chunk)
+            if answer.chunks is not None:
+                async with aclosing(answer.chunks):
+                    async for chunk in answer.chunks:
+                        reader.feed_data(chunk)
             reader.feed_data(answer.body or b"")
             reader.feed_eof()
         except BaseException as error:
@@ -323,7 +272,3 @@ def _is_signed(headers: object) -> bool:
 def _without_sizes(headers: Any) -> list[tuple[str, str]]:
     pairs = headers.multi_items() if hasattr(headers, "multi_items") else headers.items()
     return [(name, value) for name, value in pairs if name.lower() not in _DESCRIBE_RAW_BYTES]
-
-
-def _past_retries(error: Exception) -> BaseException:
-    return PastRetries(error) if is_under_sdk.get() else error
