@@ -1,8 +1,9 @@
-"""What guarding costs, as ratios within one run: python benchmarks/speed.py [--chat-only]
+"""What guarding costs, as ratios within one run: python benchmarks/speed.py [--chat-only | --instructions]
 
 The comparison with the peer needs the agentchat extra.
 
-Every figure is CPU time. Each pair is timed in turn, several times over.
+Every figure is CPU time. Each pair is timed in turn, several times over. On a busy machine use
+--instructions, which counts those of one whole chat instead, and needs valgrind.
 """
 
 import asyncio
@@ -12,15 +13,20 @@ import io
 import itertools
 import json
 import multiprocessing
+import os
 import random
+import re
 import statistics
 import subprocess
 import sys
+import tempfile
 import time
+from pathlib import Path
 
 from autogen_policies import Budget, Guard, JsonDone, Keyword, Loop, MaxMessages, Settled, replay
 from autogen_policies.testing import ScriptedModel
 
+CHAT_TARGET = 1.10
 NEVER = 10**12
 THREE_CHECKS = Keyword() | MaxMessages(NEVER) | Budget(tokens=NEVER, hard=False)
 ALL_CHECKS = THREE_CHECKS | JsonDone() | Loop() | Settled()
@@ -94,7 +100,7 @@ def serve(connection):
         connection.recv()
 
 
-def chat_seconds(config, guarded, rounds=100):
+def chat_seconds(config, guarded, rounds=100, clock=time.process_time):
     import autogen
 
     agents = [autogen.ConversableAgent(name, llm_config=config, human_input_mode="NEVER") for name in "ab"]
@@ -104,26 +110,63 @@ def chat_seconds(config, guarded, rounds=100):
         Guard(Keyword() | Loop() | Budget(usd=100)).attach(manager)
     gc.collect()
     with contextlib.redirect_stdout(io.StringIO()):
-        began = time.process_time()
+        began = clock()
         agents[0].initiate_chat(manager, message="Begin.", silent=True)
-        seconds = time.process_time() - began
+        seconds = clock() - began
     assert len(chat.messages) == rounds
     return seconds
 
 
-def whole_chat(pairs=41):
-    """Neighbouring runs share the machine's mood, so the median of their ratios is steadier than two bests."""
+@contextlib.contextmanager
+def instant_model():
     near, far = multiprocessing.Pipe()
     server = multiprocessing.Process(target=serve, args=(far,))
     server.start()
     try:
-        config = near.recv()
-        chat_seconds(config, guarded=True)
-        times = [(chat_seconds(config, False), chat_seconds(config, True)) for _ in range(pairs)]
+        yield near.recv()
     finally:
         near.send("stop")
         server.join()
+
+
+def whole_chat(pairs=41):
+    """Neighbouring runs share the machine's mood, so the median of their ratios is steadier than two bests."""
+    with instant_model() as config:
+        chat_seconds(config, guarded=True)
+        times = [(chat_seconds(config, False), chat_seconds(config, True)) for _ in range(pairs)]
     return statistics.median(bare for bare, _ in times), statistics.median(guarded / bare for bare, guarded in times)
+
+
+def count_instructions():
+    callgrind = ["valgrind", "--quiet", "--tool=callgrind", "--instr-atstart=no"]
+    with instant_model() as config, tempfile.TemporaryDirectory() as folder:
+        command = [*callgrind, sys.executable, __file__, "--under-callgrind", json.dumps(config)]
+        return subprocess.run(command, cwd=folder, check=False).returncode
+
+
+def under_callgrind(config):
+    readings = []
+
+    def control(option):
+        subprocess.run(["callgrind_control", option, str(os.getpid())], capture_output=True, check=True)
+
+    def instructions():
+        """Since the last reading. Reading a dump takes many, so those are dropped."""
+        control("--dump")
+        latest = max(Path().glob("callgrind.out.*.*"))
+        count = int(re.search(rb"totals: (\d+)", latest.read_bytes())[1])
+        control("--zero")
+        return count
+
+    def clock():
+        readings.append(instructions())
+        return sum(readings)
+
+    chat_seconds(config, guarded=True, rounds=12)
+    control("--instr=on")
+    bare, guarded = (chat_seconds(config, is_guarded, clock=clock) for is_guarded in (False, True))
+    print(f"A guarded chat's instructions, against {bare:,} unguarded: {guarded / bare:.3f}x, target {CHAT_TARGET}")
+    return guarded / bare > CHAT_TARGET
 
 
 def imports_autogen(*arguments):
@@ -138,7 +181,7 @@ def chat_row():
 
     bare, slowdown = whole_chat()
     name = f"A guarded chat's CPU, against {bare:.2f} s unguarded (openai {openai.__version__})"
-    return name, bare * (slowdown - 1) * 1e4, slowdown, 1.10
+    return name, bare * (slowdown - 1) * 1e4, slowdown, CHAT_TARGET
 
 
 def report(rows):
@@ -151,6 +194,10 @@ def report(rows):
 def main():
     if sys.argv[1:] == ["--chat-only"]:
         return report([chat_row()])
+    if sys.argv[1:] == ["--instructions"]:
+        return count_instructions()
+    if sys.argv[1:2] == ["--under-callgrind"]:
+        return under_callgrind(json.loads(sys.argv[2]))
     messages = talk(10_000)
     cost = microseconds_a_message(
         {

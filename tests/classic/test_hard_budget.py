@@ -56,9 +56,13 @@ def test_a_long_chat_can_use_most_of_its_cap(rig, unit, cap):
 
 
 def test_a_cap_of_hundreds_of_calls_holds(model):
-    run_to_the_cap(Rig(model), Budget(tokens=120_000), words="On")
+    rig, guard = Rig(model), Guard(Budget(tokens=6000))
+    agents = [rig.agent(name, numbered("On")) for name in ("writer", "critic")]
+    for agent in agents:  # A growing history would make the chat slow.
+        agent.register_hook("process_all_messages_before_reply", lambda messages: messages[-1:])
+    rig.chat(rig.agent("user"), rig.group(guard, agents, max_round=1000))
     assert model.bill.calls > 200
-    assert 0.8 * 120_000 <= model.bill.tokens <= 120_000
+    assert 0.8 * 6000 <= model.bill.tokens <= 6000
 
 
 @settings(max_examples=20, derandomize=True, deadline=None, suppress_health_check=list(HealthCheck))

@@ -91,14 +91,15 @@ def test_no_modules_import_each_other_in_a_circle():
 
 
 def test_no_file_reaches_into_the_private_attributes_of_another_files_objects():
-    """Each adapter's `internals.py` is the one place for AutoGen's private names."""
+    """Each adapter's `internals.py` is the one place for AutoGen's private names, as the wire is for the SDKs'."""
     reaches = []
     for path in PACKAGE.rglob("*.py"):
         attributes = [node for node in ast.walk(ast.parse(path.read_text("utf-8"))) if isinstance(node, ast.Attribute)]
         own = {node.attr for node in attributes if ast.unparse(node.value) in ("self", "cls", "super()")}
         own |= set(re.findall(r"^ +(?:async )?(?:def )?(_\w+)[(:]", path.read_text("utf-8"), re.MULTILINE))
         private = {node.attr for node in attributes if re.fullmatch(r"_[a-z]\w*", node.attr)} - own - NAMEDTUPLE_API
-        reaches += [f"{path.relative_to(PACKAGE)}: {name}" for name in private if path.name != "internals.py"]
+        if path.name != "internals.py" and path != PACKAGE / "meter/wire/__init__.py":
+            reaches += [f"{path.relative_to(PACKAGE)}: {name}" for name in private]
     assert reaches == []
 
 

@@ -94,7 +94,7 @@ async def httpx_a_send(original: Method, client: Any, request: Any, **options: A
 def _httpx_flight(request: Any, options: Params, look_up: Callable[[str], Any]) -> Flight | None:
     if request.method != "POST" or not is_watched():
         return None
-    is_signed = SIGNER not in request.extensions and _is_signed(request.headers.raw)
+    is_signed = SIGNER not in request.extensions and _is_signed(dict(request.headers.raw))
     flight = flight_for(str(request.url), lambda: _httpx_body(request), is_signed=is_signed, look_up=look_up)
     if flight and flight.request.dialect.operation == "speech":
         flight.request.streams = bool(options.get("stream"))
@@ -265,8 +265,10 @@ def _aiohttp_reader(answer: Answer) -> Any:
     return reader
 
 
-def _is_signed(headers: object) -> bool:
-    return "AWS4-HMAC-SHA256 Credential=" in str(headers)
+def _is_signed(headers: Any) -> bool:
+    """AWS's signature covers the body, which then cannot be changed."""
+    names = ("Authorization", "authorization", b"Authorization", b"authorization")
+    return any("AWS4-HMAC-SHA256" in str(headers.get(name)) for name in names)
 
 
 def _without_sizes(headers: Any) -> list[tuple[str, str]]:
