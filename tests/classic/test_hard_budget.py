@@ -57,7 +57,7 @@ def test_a_long_chat_can_use_most_of_its_cap(rig, unit, cap):
 
 def test_a_cap_of_hundreds_of_calls_holds(model):
     rig, guard = Rig(model), Guard(Budget(tokens=6000))
-    agents = [rig.agent(name, numbered("On")) for name in ("writer", "critic")]
+    agents = [rig.agent(name, numbered("On"), max_consecutive_auto_reply=1000) for name in ("writer", "critic")]
     for agent in agents:  # A growing history would make the chat slow.
         agent.register_hook("process_all_messages_before_reply", lambda messages: messages[-1:])
     rig.chat(rig.agent("user"), rig.group(guard, agents, max_round=1000))

@@ -200,6 +200,14 @@ def test_a_request_to_aws_is_signed_again_once_its_limit_is_lowered(mock, call):
     assert mock.asks[-1].limit == 300
 
 
+@pytest.mark.parametrize("library", [httpx, requests], ids=["httpx", "requests"])
+def test_a_request_that_its_caller_has_signed_is_metered_and_left_as_it_is(mock, library):
+    mock.dialect, body = openai_dialects.OpenAI(*GPT_4O), GPT | {"max_tokens": 50, "stream": True}
+    with job(Budget(completion_tokens=100)) as block:
+        library.post(f"{mock.url}/v1/chat/completions", json=body, headers={"Authorization": "AWS4-HMAC-SHA256 x"})
+    assert (json.loads(mock.latest[2]), block.usage.calls) == (body, 1)
+
+
 @pytest.mark.parametrize("streams", [False, True])
 @pytest.mark.parametrize("library", ["requests", "aiohttp"])
 def test_a_request_by_hand_is_metered_and_capped(mock, library, streams):
