@@ -75,7 +75,7 @@ class Audience:
 
     def enlist(self, run: Scope) -> None:
         for block in self.blocks:
-            block.has_had_a_run = True
+            block.was_used = True
             self._releases.append(block.keep_going())
         for guard in self.guards:
             guard.state.enlist(run, is_run=True)

@@ -39,7 +39,8 @@ class Block(Scope):
         self.names = NameBook()
         self.outcomes: list[Outcome] = []
         """Kept only for a job, since a program may run for ever."""
-        self.has_had_a_run = False
+        self.was_used = False
+        """Whether a chat has begun inside it, or a child has been forked that may begin one."""
         self._watches: list[Check] = []
         self._users = 1
         self._said: set[str] = set()
@@ -93,7 +94,7 @@ class Block(Scope):
             self._users -= 1
             if self._users:
                 return
-        if not self.has_had_a_run:
+        if not self.was_used:
             self.say_once(f"a job of {self.guard!r} ended with no chat begun inside it, so it guarded nothing")
         for complaint in list(self.names.lacking.values()):
             self.say_once(complaint)

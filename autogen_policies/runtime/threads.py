@@ -126,6 +126,14 @@ def _call_with(place: tuple[object, ...], work: Callable[..., Any], /, *args: An
             token.var.reset(token)
 
 
+def _note_a_fork() -> None:
+    for block in blocks_around(frame.current_scope()):
+        block.was_used = True
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_parent=_note_a_fork)
+
 _PATCHES = (
     ClassPatch(threading.Thread, "start", _start),
     ClassPatch(ThreadPoolExecutor, "submit", _submit),

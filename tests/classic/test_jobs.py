@@ -443,4 +443,4 @@ def test_a_job_says_once_that_a_process_which_is_not_forked_is_outside_it(method
             process.start()
     for process in processes:
         process.join()
-    assert caplog.text.count("outside the job") == (method != "fork")
+    assert caplog.text.count("outside the job") == caplog.text.count("guarded nothing") == (method != "fork")
