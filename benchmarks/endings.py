@@ -7,13 +7,15 @@ are other people's work and are not part of this repository. The wild chats are 
 user would accept as the answer, and with the last useful message.
 
 The weights maximise the chance, under a softmax over each chat's candidates, of choosing an accepted one. They are
-fitted to the wild chats and to the model-written cases of the tests. For the held-out figure, each repository is scored
-with weights that were fitted without it. The features and the rules were chosen with every chat in view.
+fitted to the wild chats, to enciphered copies of them, and to the model-written cases of the tests. No cue matches an
+enciphered chat, so it stands for a language that the cues do not cover. For the held-out figures, each repository is
+scored with weights that were fitted without it. The features and the rules were chosen with every chat in view.
 """
 
 import gzip
 import json
 import re
+import string
 import sys
 from dataclasses import dataclass
 from pathlib import Path
@@ -28,6 +30,7 @@ from tests.policies.answer_cases import ANSWERS
 from tests.policies.test_cases import replayed
 
 SHRINKAGE = 0.5
+CIPHER = str.maketrans(string.ascii_letters, "ecdfighjoklmnpuqrstvawxyzb" + "ECDFIGHJOKLMNPUQRSTVAWXYZB")
 MOST_CASES_OF_A_KIND = 4
 """A kind with more model-written cases counts for no more than this many chats."""
 
@@ -60,6 +63,19 @@ def choice(source, play, accepts, **rest):
     return Choice(source, features, np.array([accepts(found.answer_at(at).value) for at in places]), **rest)
 
 
+def enciphered(chat):
+    """The chat with other letters in its prose. Code, output, stop words and AutoGen's own notices stay."""
+    word = re.escape(chat["labels"]["stop_word"] or "TERMINATE")
+    kept_or_prose = re.compile(rf"(```.*?```|TERMINATE|{word}|UPDATE CONTEXT|^Transfer.*|^exitcode.*)|\w", re.DOTALL)
+
+    def text_of(message):
+        if message["role"] in ("tool", "function"):
+            return message["content"]
+        return kept_or_prose.sub(lambda found: found[1] or found[0].translate(CIPHER), message["content"])
+
+    return {**chat, "messages": [{**message, "content": text_of(message)} for message in chat["messages"]]}
+
+
 def recorded_choice(chat):
     word = chat["labels"]["stop_word"] or "TERMINATE"
 
@@ -72,6 +88,7 @@ def recorded_choice(chat):
         lambda: replay(chat["messages"], Keyword(word) | Settled() | Finished()),
         lambda answer: any(bare(answer) in text and 2 * len(bare(answer)) >= len(text) for text in accepted),
         has_no_answer=not accepted,
+        weight=1 / 3,  # Each counts twice, and many are near copies of one notebook.
     )
 
 
@@ -124,12 +141,15 @@ def report(name, results):
 
 def main(folder):
     chats = runs(folder / "wild" / "chats.jsonl.gz")
-    recorded, written = list(map(recorded_choice, chats)), list(written_choices())
-    print("WEIGHTS =", json.dumps(dict(zip(WEIGHTS, fit(recorded + written), strict=True)), indent=4))
+    recorded = list(map(recorded_choice, chats))
+    foreign = [recorded_choice(enciphered(chat)) for chat in chats if chat["labels"]["language"] == "en"]
+    choices = [*recorded, *foreign, *written_choices()]
+    print("WEIGHTS =", json.dumps(dict(zip(WEIGHTS, fit(choices), strict=True)), indent=4))
     sources = {each.source for each in recorded}
-    without = {source: fit([each for each in recorded + written if each.source != source]) for source in sources}
+    without = {source: fit([each for each in choices if each.source != source]) for source in sources}
     report("Right answers, with the product's weights", [each.is_made_well([*WEIGHTS.values()]) for each in recorded])
     report("Right answers, each repository held out", [each.is_made_well(without[each.source]) for each in recorded])
+    report("The same, enciphered", [each.is_made_well(without[each.source]) for each in foreign])
 
     stops = [(stop_of(chat["messages"], Settled() | Loop()), chat) for chat in chats]
     tails = [(stop, chat) for stop, chat in stops if chat["labels"]["ending"] in ("idle_tail", "loop")]

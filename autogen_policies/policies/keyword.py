@@ -14,7 +14,7 @@ from ..core.policy import Check, Names, Policy, as_names, check_flag, store
 from ..core.reader import sections
 from ..core.stop import Signal, Stop
 from ..core.text import printed_by, without_reasoning
-from ..wording.signals import is_a_labelled_box, is_printed_signal, is_signal, without_words
+from ..wording.signals import is_printed_signal, is_signal, without_words
 
 Mode = Literal["signal", "substring", "suffix", "exact"]
 _Test = Callable[[str, int, int], bool]
@@ -27,6 +27,7 @@ _NAIVE: dict[str, Callable[[str, str], bool]] = {
 # A letter that joins its neighbours into one word. Thai, Chinese, Japanese and Korean letters do not.
 _LETTER = r"[^\W_\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u2e80-\ud7ff\uf900-\ufaff\uff66-\uff9f]"
 _USES_WEIGHED = 10
+_BOXED_RESULT = re.compile(r"[: ]{0,2}\\boxed\{.{1,80}\}\Z")
 _PLAIN_TEXT = ("", "text", "plaintext", "markdown")
 
 
@@ -141,4 +142,4 @@ def _uses(text: str, words: tuple[str, ...]) -> list[re.Match[str]]:
 def _is_emphasis(language: str, block: str, after: str, words: tuple[str, ...]) -> bool:
     """A last block that holds the word, and at most a boxed result, is not code."""
     is_last_and_plain = language in _PLAIN_TEXT and not after.strip("`~ \r\n")
-    return is_last_and_plain and any(block == word or is_a_labelled_box(block, word) for word in words)
+    return is_last_and_plain and _BOXED_RESULT.sub("", block) in words

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Mapping
-from itertools import takewhile
+from itertools import groupby, takewhile
 from math import log1p
 
 from ..core.context import Answer
@@ -12,26 +12,26 @@ from ..core.message import CODE, Message
 from ..core.stop import Signal
 from ..core.text import without_reasoning
 from . import cues, signal_cues
-from .remark import CLOSING, OPEN, Act, clipped, figures_of, in_words
+from .remark import CLOSING, Act, clipped, figures_of
 from .standing import Line, Role, Standing
 
 WEIGHTS: Mapping[str, float] = {
-    "messages since": -2.3,
-    "share of the task's words": 1.9,
-    "share taken up by later work": -1.9,
-    "other code came later": -1.8,
+    "messages since": -1.8,
+    "share of the task's words": 2.6,
+    "share taken up by later work": -2.4,
+    "other code came later": -1.9,
     "was approved": 0.8,
-    "reports on an output": 2.7,
-    "follows a colleague's work": 1.4,
-    "is the second voice on the first's work": -2.4,
-    "is a reviewer's": -1.4,
+    "reports on an output": 2.2,
+    "follows a colleague's work": 1.1,
+    "is the second voice on the first's work": -2.3,
+    "is a reviewer's": -0.8,
     "is an output that nobody reported": 0.7,
-    "gives the stop word": 1.3,
-    "holds a figure": 0.6,
-    "holds code": 2.0,
-    "presents something": 1.9,
-    "promises": -1.4,
-    "was said before": -1.6,
+    "thanks or approves": 0.3,
+    "holds a figure": 1.5,
+    "holds code": 1.4,
+    "presents something": 1.6,
+    "promises": -0.9,
+    "was said before": -1.3,
 }
 """Of the `features` below. `benchmarks/endings.py` fits them."""
 
@@ -39,8 +39,6 @@ _BOXED = re.compile(r"boxed\{([^{}]{1,40})\}")
 _ASIDE = {Act.COURTESY, Act.PROMISE, Act.REQUEST}
 _MOST_NEWS_IN_A_REQUEST = 12
 _MOST_FIGURES = 3
-_MOST_WORDS_IN_A_SIGN_OFF = 6
-_LONGEST_BARE_FIGURE = 24
 
 
 class Candidates:
@@ -50,59 +48,55 @@ class Candidates:
         self._standing = standing
         self._lines = list(standing.lines)
         self._signals = signals
+        said = (at for at, line in enumerate(self._lines) if line.role not in (Role.TASK, Role.FAILURE))
+        self._said = [at for at in said if self._text_at(at)]
 
     def best(self, author: str | None = None) -> Answer | None:
         def score(at: int) -> float:
             return sum(WEIGHTS[name] * value for name, value in self.features(at).items())
 
-        places = self.places(author)
+        places = self.places() if author is None else self._latest_of(author)
         return self.answer_at(max(reversed(places), key=score)) if places else None
 
     def last_words(self, message: Message | None) -> Answer | None:
         if message:
             last, text = self._lines[-1], without_reasoning(message.text).strip()
             signs_off = cues.CONTROL_WORDS.search(text) and last.role is not Role.WORK
-            if message.kind == "result" or (text and not signs_off and not last.remark.writes_a_call):
+            if text and not signs_off and not last.remark.writes_a_call:
                 return Answer(text, message.index)
             return self.best() or (Answer(message.calls[0].arguments, message.index) if message.calls else None)
         # A turn may be handed over with a question, which is then the team's word to whoever gets it.
-        for at, line in takewhile(lambda pair: pair[1].role is not Role.WORK, reversed(list(enumerate(self._lines)))):
-            if line.is_reply and line.remark.acts - CLOSING and not self._standing.is_the_user(line.speaker):
+        for at in takewhile(lambda at: self._lines[at].role is not Role.WORK, reversed(self._said)):
+            if self._lines[at].remark.acts - CLOSING and not self._standing.is_the_user(self._lines[at].speaker):
                 return self.answer_at(at)
         return self.best()
 
-    def last_substance(self) -> Answer | None:
-        """The latest reply that says anything, or else the latest error."""
-        said = [at for at, line in enumerate(self._lines) if line.role is not Role.TASK and self._text_of(line)]
-        at = max(said, key=lambda at: (self._lines[at].is_reply, at), default=None)
-        return None if at is None else Answer(self._text_of(self._lines[at]), self._lines[at].message.index)
+    def partial(self) -> str:
+        """The answer, or else the latest reply that says anything, or else the latest error."""
+        if best := self.best():
+            return str(best.value)
+        said = [at for at, line in enumerate(self._lines) if line.role is not Role.TASK and self._text_at(at)]
+        return self._text_at(max(said, key=lambda at: (self._lines[at].message.kind == "reply", at))) if said else ""
 
-    def places(self, author: str | None = None) -> list[int]:
-        """Where the answer may be: in work, or in a later restatement of it, but never in failed code."""
-        lines, standing = self._lines, self._standing
-        said = [at for at, line in enumerate(lines) if self._says_something(line) and author in (None, line.speaker)]
-        if author is not None:
-            return ([at for at in said if lines[at].role is Role.WORK] or said)[-1:]
-        said = [at for at in said if not lines[at].message.raw.get("typed")]
-        said = self._despite_failed_code(said)
+    def places(self) -> list[int]:
+        """Where the answer may be: in work, or in a later restatement of it."""
+        lines = self._lines
+        said = self._despite_failed_code([at for at in self._said if not lines[at].message.raw.get("typed")])
         works = [at for at in said if lines[at].role is Role.WORK and not self._only_promises(lines[at])]
-        said = [at for at in said if at in works or not standing.is_the_user(lines[at].speaker)]
+        said = [at for at in said if at in works or not self._standing.is_the_user(lines[at].speaker)]
         if not works:  # "Done." or a question may be all that the task called for, unless work failed or is to come.
-            is_a_lone_reply = said == [len(lines) - 1] and not self._signals
-            said = [at for at in said if is_a_lone_reply or lines[at].remark.acts != {Act.COURTESY}][-1:]
-            has_failed = any(line.has_failed or line.role is Role.FAILURE for line in lines)
+            said = [at for at in said if not (self._signals and lines[at].remark.acts == {Act.COURTESY})][-1:]
+            has_failed = any(line.role is Role.FAILURE for line in lines)
             return [at for at in said if not (has_failed or _puts_work_off(lines[at]))]
-        figures = self._agreed_figures()
         task = max(filter(self._sets_a_task, range(works[-1])), default=0)
-        plain = {at for at in said if at in works or self._signals_a_result(lines[at])}
+        figures = self._agreed_figures(task)
+        plain = {at for at in said if at in works or (lines[at].figures and lines[at].message.index in self._signals)}
         found = [at for at in said if at >= works[0] and (at in plain or _restates(lines[at]))]
         # In order of weight. A preference that no line meets is passed over.
         preferences: list[Callable[[int], object]] = [
             lambda at: figures <= lines[at].figures,
             lambda at: not self._approves(lines[at]),
             lambda at: at > task,
-            lambda at: not self._signs_off(at),
-            lambda at: figures and not lines[at].remark.code,
             lambda at: figures and (at in plain or not lines[at].remark.acts & CLOSING),
         ]
         for is_preferred in preferences:
@@ -111,134 +105,103 @@ class Candidates:
 
     def features(self, at: int) -> dict[str, float]:
         line, earlier, later = self._lines[at], self._lines[:at], self._lines[at + 1 :]
-        remark, task = line.remark, self._standing.task
+        remark = line.remark
         drafts, later_drafts = list(filter(_is_a_draft, earlier)), list(filter(_is_a_draft, later))
-        last_said = next((old for old in reversed(earlier) if old.text), line)
-        follows_work = line.is_reply and last_said is not line and last_said.role is Role.WORK
+        last_said = next((old for old in reversed(earlier) if old.text), self._standing.task)
+        follows_work = line.is_reply and last_said.role is Role.WORK
         follows_a_colleague = follows_work and _is_a_draft(last_said) and last_said.speaker != line.speaker
         voices = list(dict.fromkeys(old.speaker for old in (*drafts, line)))
+        is_second = voices[1:] == [line.speaker] and not cues.NAMES_A_WRITER.search(line.speaker.lower())
         says_little = len(line.terms) < 2 and not (line.figures or line.news)
-        response = later[0].remark.acts if later and later[0].speaker != line.speaker else frozenset()
         return {
             "messages since": log1p(sum(bool(new.text) for new in later)),
-            "share of the task's words": _share(task, line) if task else 0,
+            "share of the task's words": _share(self._standing.task, line),
             "share taken up by later work": max((_share(line, new) for new in later_drafts), default=0),
-            "other code came later": any(new.remark.code and not new.has_failed for new in later_drafts),
-            "was approved": Act.VERDICT in response and not response & OPEN,
-            "reports on an output": follows_work and not (_is_a_draft(last_said) or remark.code or says_little),
+            "other code came later": any(new.remark.code for new in later_drafts),
+            "was approved": any(Act.VERDICT in new.remark.acts for new in later[:1]),
+            "reports on an output": follows_work and not (_is_a_draft(last_said) or says_little),
             "follows a colleague's work": follows_a_colleague,
-            "is the second voice on the first's work": follows_a_colleague and voices[1:] == [line.speaker],
-            "is a reviewer's": bool(drafts and line.is_reply and cues.NAMES_A_REVIEWER.search(line.speaker.lower())),
+            "is the second voice on the first's work": follows_a_colleague and is_second,
+            "is a reviewer's": bool(line.is_reply and cues.NAMES_A_REVIEWER.search(line.speaker.lower())),
             "is an output that nobody reported": not line.is_reply and not later_drafts,
-            "gives the stop word": line.message.index in self._signals,
+            "thanks or approves": bool(remark.acts & CLOSING),
             "holds a figure": bool(line.figures),
             "holds code": bool(remark.code),
-            "presents something": remark.has(cues.PRESENTING, slice(3)) and not says_little,
+            "presents something": remark.has(cues.PRESENTING, slice(3)),
             "promises": Act.PROMISE in remark.acts,
             "was said before": any(old.text == line.text for old in earlier),
         }
 
     def answer_at(self, at: int) -> Answer:
-        lines = self._lines
         # The results of parallel calls may each have a message of their own.
-        start = at - len(list(takewhile(_is_from_a_tool, reversed(lines[: at + 1]))))
-        batch = takewhile(_is_from_a_tool, lines[start + 1 :]) if start < at else [lines[at]]
-        text = "\n\n".join(self._text_of(line) for line in batch if self._says_something(line))
-        return Answer(cues.SIGN_OFF.sub("", text).rstrip(), lines[at].message.index)
+        runs = (list(run) for _, run in groupby(range(len(self._lines)), lambda n: _is_from_a_tool(self._lines[n])))
+        batch = next(run for run in runs if at in run) if _is_from_a_tool(self._lines[at]) else [at]
+        text = "\n\n".join(self._text_at(each) for each in batch if each in self._said)
+        return Answer(cues.SIGN_OFF.sub("", text).rstrip(), self._lines[at].message.index)
 
-    def _text_of(self, line: Line) -> str:
+    def _text_at(self, at: int) -> str:
+        line = self._lines[at]
         signal = self._signals.get(line.message.index)
-        return signal.text if signal and line.text else line.text
-
-    def _says_something(self, line: Line) -> bool:
         is_only_a_call = line.remark.writes_a_call and line.role is not Role.WORK
-        is_void = line.role in (Role.TASK, Role.FAILURE) or line.has_failed or is_only_a_call
-        return not is_void and bool(self._text_of(line))
+        return "" if is_only_a_call else signal.text if signal and line.text else line.text
+
+    def _latest_of(self, author: str) -> list[int]:
+        said = [at for at in self._said if self._lines[at].speaker == author]
+        return ([at for at in said if self._lines[at].role is Role.WORK] or said)[-1:]
 
     def _sets_a_task(self, at: int) -> bool:
         """The user's short follow-up is a new task if it is worded as a request, or if a tool is called for it."""
-        line, calls = self._lines[at], [call for new in self._lines[at + 1 : at + 2] for call in new.message.calls]
-        is_acted_on = line.is_reply and line.news and not line.figures and any(not call.is_code for call in calls)
-        asks_for_more = is_acted_on or (Act.REQUEST in line.remark.acts and line.news > 1)
-        is_a_follow_up = line.news < _MOST_NEWS_IN_A_REQUEST and self._standing.is_the_user(line.speaker)
-        return line.role is Role.TASK or bool(asks_for_more and is_a_follow_up)
+        line, response = self._lines[at : at + 2]
+        asks_for_more = Act.REQUEST in line.remark.acts or any(not call.is_code for call in response.message.calls)
+        is_a_follow_up = line.is_reply and 0 < line.news < _MOST_NEWS_IN_A_REQUEST and asks_for_more
+        return line.role is Role.TASK or (is_a_follow_up and self._standing.is_the_user(line.speaker))
 
     def _approves(self, line: Line) -> bool:
         """Whether it gives a stop word that is a verdict, such as APPROVE. That makes it a review."""
         signal = self._signals.get(line.message.index)
         return line.is_reply and bool(signal and signal_cues.NAMES_A_VERDICT.search(signal.word))
 
-    def _signals_a_result(self, line: Line) -> bool:
-        """Beside the stop word, "we recommend" asks nothing of anyone. It is the team's conclusion."""
-        is_a_result = line.figures or (line.remark.acts == {Act.REQUEST} and len(line.terms) > 2 * line.news)
-        return line.message.index in self._signals and bool(is_a_result) and not line.remark.opens_with(Act.COURTESY)
-
     def _only_promises(self, line: Line) -> bool:
-        """A figure in a promise is news, but no result, unless it answers a question or is worked out in passing."""
-        remark, task = line.remark, self._standing.task
-        gives_a_result = remark.code or remark.has(cues.PRESENTING) or "=" in line.text or (task and "?" in task.text)
-        return remark.acts - {Act.COURTESY} == {Act.PROMISE} and not gives_a_result
-
-    def _signs_off(self, at: int) -> bool:
-        """In any language, that is a short sentence beside the stop word, unprompted and on no known subject."""
-        line, earlier = self._lines[at], self._lines[:at]
-        if (
-            line.message.index not in self._signals
-            or line.figures
-            or line.remark.code
-            or not earlier
-            or earlier[-1].is_reply
-        ):
-            return False
-        is_a_sentence = len(line.text.split()) > 3 or not line.text.isascii()
-        return is_a_sentence and in_words(line.terms) <= _MOST_WORDS_IN_A_SIGN_OFF and line.news == len(line.terms)
+        """A figure in a promise is news, but no result, unless it answers a question."""
+        is_a_promise = line.remark.acts - {Act.COURTESY} == {Act.PROMISE}
+        return is_a_promise and not (line.remark.code or "?" in self._standing.task.text)
 
     def _despite_failed_code(self, places: list[int]) -> list[int]:
         """If the last code that ran failed, the plan and the steps towards it are no result, and nor is an excuse."""
-        lines = self._lines
+        lines, asked = self._lines, self._standing.task.terms
         last = max((at for at, line in enumerate(lines) if line.message.results and line.text), default=None)
         if last is None or lines[last].role is not Role.FAILURE or _is_from_a_tool(lines[last]):
             return places
-        before = [at for at in places if at < last and not self._is_a_step(lines[at])]
-        return before + [at for at in places if at > last and self._makes_up_for(lines[last], lines[at])]
 
-    def _is_a_step(self, line: Line) -> bool:
-        is_a_plan = line.remark.has(cues.PLAN, slice(1)) and not self._standing.asks.a_plan
-        return is_a_plan or bool(line.message.calls or line.message.results)
+        def may_answer(at: int) -> bool:
+            line, error = lines[at], lines[last]
+            if at < last:
+                return not (line.message.calls or line.message.results or self._standing.is_a_plan(line))
+            if line.remark.code or line.figures - error.figures - asked or 2 * len(asked & line.terms) >= len(asked):
+                return True
+            dwells_on_the_error = (line.remark.sentences[0].stems - asked) & error.terms if line.terms else True
+            return not dwells_on_the_error and bool(line.figures or not 2 <= line.news <= _MOST_NEWS_IN_A_REQUEST)
 
-    def _makes_up_for(self, failure: Line, line: Line) -> bool:
-        """Whether a reply gives the result another way. An excuse dwells on the error, and a result on the task."""
-        task, remark = self._standing.task, line.remark
-        asked = task.terms if task else frozenset()
-        if remark.code or line.figures - failure.figures - asked or 2 * len(asked & line.terms) > len(asked):
-            return True
-        is_bare_or_long = len(line.terms) < 2 or line.news > _MOST_NEWS_IN_A_REQUEST
-        return (is_bare_or_long or remark.has(cues.PRESENTING)) and not (line.terms - asked) & failure.terms
+        return list(filter(may_answer, places))
 
-    def _agreed_figures(self) -> frozenset[str]:
+    def _agreed_figures(self, since: int) -> frozenset[str]:
         """The answer to a puzzle is short, and may come late. It must hold the figure that the team stated last."""
-        task, is_puzzle = self._standing.task, self._standing.asks.a_figure
-        given = task.figures if task else frozenset()
-        start = max(filter(self._sets_a_task, range(len(self._lines))), default=-1) + 1
-        for line in filter(self._says_something, reversed(self._lines[start:])):
+        task, is_a_puzzle = self._standing.task, self._standing.is_a_puzzle
+        for line in (self._lines[at] for at in reversed(self._said) if at > since):
             if boxed := _BOXED.findall(clipped(line.text)):
                 return figures_of(boxed[-1])
-            is_bare = line.is_reply and len(line.text) < _LONGEST_BARE_FIGURE and line.terms == line.figures
-            if is_puzzle and is_bare and line.figures:
+            if is_a_puzzle and len(line.figures) == 1 and line.terms - line.figures <= task.terms:
                 return line.figures  # A bare figure is the answer even if the task holds it too.
-            stated = [
-                each.figures for each in line.remark.sentences if line.role is Role.WORK or each.act not in _ASIDE
-            ]
-            for figures in reversed(stated) if line.is_reply else [line.figures]:
-                if figures - given:
-                    return figures - given if is_puzzle and len(figures - given) <= _MOST_FIGURES else frozenset()
+            sentences = [each for each in line.remark.sentences if line.role is Role.WORK or each.act not in _ASIDE]
+            for stated in [each.figures for each in reversed(sentences)] if line.is_reply else [line.figures]:
+                if figures := stated - task.figures:
+                    return figures if is_a_puzzle and len(figures) <= _MOST_FIGURES else frozenset()
         return frozenset()
 
 
 def _puts_work_off(line: Line) -> bool:
     """Whether it promises work, orders it or gives it up. A question to the user does none of these."""
-    remark = line.remark
-    return Act.PROMISE in remark.acts or remark.has(cues.ORDER) or remark.has(cues.INABILITY)
+    return Act.PROMISE in line.remark.acts or line.remark.has(cues.ORDER) or line.remark.has(cues.INABILITY)
 
 
 def _is_a_draft(line: Line) -> bool:
@@ -251,10 +214,9 @@ def _restates(line: Line) -> bool:
     """Whether a comment gives a result again, as a closing summary does."""
     remark = line.remark
     is_in_old_words = remark.acts & {Act.STATEMENT, Act.ASIDE} and len(line.terms) > 2 * line.news
-    only_agrees = remark.opens_with(Act.VERDICT) and len(remark.sentences[0].stems) < 3
-    return bool(
-        remark.code or ((line.figures or is_in_old_words) and not (only_agrees or remark.opens_with(Act.COURTESY)))
-    )
+    opening = remark.sentences[0].act if remark.sentences else None
+    only_agrees = opening is Act.COURTESY or (opening is Act.VERDICT and len(remark.sentences[0].stems) < 3)
+    return bool(remark.code or ((line.figures or is_in_old_words) and not only_agrees))
 
 
 def _share(line: Line, other: Line) -> float:

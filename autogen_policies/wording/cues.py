@@ -8,7 +8,8 @@ from __future__ import annotations
 import re
 
 
-def _any(*alternatives: str, unspaced: str = "") -> re.Pattern[str]:
+def any_of(*alternatives: str, unspaced: str = "") -> re.Pattern[str]:
+    """Matches one of the alternatives as whole words, or `unspaced` anywhere, for scripts that have no spaces."""
     return re.compile(rf"\b(?:{'|'.join(alternatives)})\b" + (f"|{unspaced}" if unspaced else ""))
 
 
@@ -20,14 +21,14 @@ _THANKS = """
     thank thanks grateful appreciate appreciated appreciation welcome pleasure glad happy delighted pleased thrilled
     cheers bye goodbye farewell luck wishes wishing likewise anytime kudos sorry apologies apologize acknowledged
     gracias placer adiós igualmente merci plaisir revoir danke dank gern gerne tschüss obrigado obrigada prazer tchau
-    grazie prego piacere arrivederci bedankt dziękuję teşekkürler teşekkür terima спасибо благодарю свидания شكرا
+    suerte sorte удачи grazie prego piacere arrivederci bedankt dziękuję teşekkürler teşekkür terima спасибо благодарю свидания شكرا
 """
 _GOOD = "good great excellent nice fine lovely wonderful fantastic brilliant amazing awesome superb solid perfect"
 _RIGHT = """
     correct correctly confirm confirms confirmed confirming verified approve approved accepted agree agrees agreed
     agreement concur consensus lgtm accurate solved resolved successfully correcto correcta comprobado aprobado
     perfecto acuerdo correcte approuvé parfait korrekt richtig stimmt erledigt perfekt correto aprovado perfeito
-    corretto approvato perfetto klopt верно правильно согласен
+    corretto approvato perfetto klopt верно правильно согласен terminée terminada completada abgeschlossen concluída
 """
 _IS_GOOD = "(?:{})".format("|".join(_GOOD.split()))
 _VERY = r"(?:(?:all|now|very|so|just|much|both|indeed|\w+ly) ){0,3}"
@@ -38,15 +39,11 @@ CLOSING_WORDS = _set(f"""
     trabajo trabalho travail arbeit lavoro
 """)  # fmt: skip
 """A reply that winds down holds one of these. Looking for them is far quicker than reading it."""
-OPEN_WORDS = _set("however propose proposal proposed suggest unfortunately")
-"""It holds none of these."""
-OFFERING_WORDS = _set("else further other more next another questions can may")
-"""If it ends with a question, it holds one of these."""
 
-OFFER = _any(
-    r"let (?:me|us) know(?! wh(?:ich|ether)| your| how m)|feel free|hesitate|reach out|just (?:ask|say the word)",
+OFFER = any_of(
+    r"let (?:me|us) know(?! wh(?:ich|ether)| your| how m)|feel free|hesitate|reach out",
     r"(?:if|should|whenever|when) (?:you|there|any\w*|more)\b.{0,40}\b(?:any\w*|more|further|other|additional|help)",
-    r"(?:anything|something) (?:else|more|further)|stand(?:ing)? by|how (?:else )?(?:can|may) (?:i|we)|what else",
+    r"(?:anything|something) (?:else|more|further)|stand(?:ing)? by|how (?:else )?(?:can|may) (?:i|we)",
     r"(?:any|no|next|another|new|further) (?:\w+ )?(?:questions?|tasks?|requests?|inquiries|instructions?|input)",
     r"(?:next|another|new|more) (?:\w+ )?(?:problems?|challenges?|puzzles?)(?!:| is)|what .{0,40}\bnext(?=\?)",
     r"(?:here|ready|available) (?:to (?:help|assist)|if|when\w*)|(?:blank|empty) (?:message|reply|response)",
@@ -54,21 +51,21 @@ OFFER = _any(
     r"para ayudar\w*|algo más|no dudes?|otra pregunta|n'hésite\w*|autre chose|weitere fragen|zur verfügung",
     r"mais alguma|à disposição|altre domande|обращайтесь|дайте знать",
     r"autres? questions?|si besoin|keine weiteren|si necesitas|se precisar",
-    unspaced="随时|隨時|其他[问問需]|还有什么|いつでも|お気軽に|[他何]にも?.{0,8}(?:あれば|ありまし)|お知らせください"
-    "|언제든|궁금한|필요하시면|(?:如果|如有|若)[^。]{0,12}(?:需要|需求|[问問][题題])|ございましたら|ございますか",
+    unspaced="随时|隨時|其他[问問需]|还有什么|いつでも|お気軽に|[他何]にも?.{0,8}(?:あれば|ありまし)|お知らせください|お尋ね"
+    "|언제든|질문이 있|궁금한|필요하시면|(?:如果|如有|若)[^。]{0,12}(?:需要|需求|[问問][题題])|ございましたら|ございますか",
 )
 """More help, or readiness for a task that nobody has. Its "if", "please" and "?" leave nothing open."""
-COURTESY = _any(
+COURTESY = any_of(
     *_THANKS.split(),
     r"look(?:ing)? forward|take care|all the best|any time|(?:you|me) too|same (?:here|to you)|see you|keep (?:it )?up",
-    r"have an? \w+ (?:\w+ )?(?:day|one|evening|week|weekend|time|trip)|hope (?:th|you|it)\w*|until next|no problem",
-    r"^(?:will do|got it|understood|sure|ok|okay|enjoy)(?: thing)?(?=\W*$)|that(?:'s| is) kind|means a lot",
+    r"have an? \w+ (?:\w+ )?(?:day|one|evening|week|weekend|time|trip)|hope (?:th|you|it)\w*|no problem",
+    r"^(?:will do|got it|understood|sure|ok|okay|enjoy)(?: thing)?(?=\W*$)|that(?:'s| is) kind",
     r"de nada|hasta luego|de rien|bonne journée|à bientôt|schönen tag|не за что|cảm ơn",
     r"até (?:mais|logo|a próxima)|agrade[çz]c?o|fico feliz|me alegr\w+|wiedersehen|freut mich|je vous souhaite",
     unspaced="[谢謝][谢謝]|感[谢謝]|多谢|不客[气氣]|再[见見]|辛苦|愉快|高兴|祝[你您]|ありがとう|どういたしまして|こちらこそ"
-    "|期待|下次|承知|お楽しみ|お疲れ|감사|고맙|천만에|수고|ขอบคุณ|धन्यवाद",
+    "|不用客|お過ごし|お祈り|おかげ|덕분|바랍니다|보내세요|期待|下次|承知|お楽しみ|お疲れ|감사|고맙|천만에|수고|ขอบคุณ|धन्यवाद",
 )
-VERDICT = _any(
+VERDICT = any_of(
     *_RIGHT.split(),
     rf"^{_VERY}(?:{_IS_GOOD}|done|completed?|finished|exactly|indeed|absolutely|right|better)(?=\W*$| to )",
     rf"{_IS_GOOD},? (?:\w+ ){{0,2}}(?:job|work|team\w*|efforts?|collaboration|service|draft|revision|point|idea|crew)",
@@ -80,26 +77,26 @@ VERDICT = _any(
     r"no (?:\w+ ){0,2}(?:issues|errors|changes|objections?|comments|action)|nothing (?:\w+ )?to (?:add|change)",
     r"ready to (?:go|publish|merge|send)|go with (?:it|this|that)|(?:answer|result) (?:stands|is indeed)",
     r"(?:buen|excelente|gran|bom|ótimo|ottimo|buon|bon|beau) (?:trabajo|trabalho|lavoro|travail)|bien hecho",
-    r"(?:gute|tolle) arbeit|gut gemacht|très bien|отличн\w+",
+    r"(?:mucho|muito|bem|viel) (?:mejor|melhor|besser)|(?:gute|tolle) arbeit|gut gemacht|très bien|отличн\w+",
     unspaced="(?<!不)正[确確]|没错|没有?问题|已完成|完成了|(?<!不)同意|无需修改|很好|很棒|不错|正しい|問題ありません|完了"
-    "|承認|素晴らし|맞습니다|완료|훌륭|좋습니다",
+    "|结束|良くなり|終了|承認|素晴らし|맞습니다|완료|훌륭|좋습니다|승인",
 )
 """Work is praised, or called correct or done."""
-NO_VERDICT = _any(
+NO_VERDICT = any_of(
     r"^(?:once|if|when|until)|^thank.{0,30}\bfor|(?<!happy )(?<!glad )to (?:confirm|ensure|make sure)|whether"
 )
 
-ABOUT_THE_WORK = _any(
+THE_WORK = any_of(
     r"i|we|you|me|us|let's|my|our|your|everyone|team\w*|each other|problems?|tasks?|approach\w*|methods?|answers?",
     r"results?|code|script|reasoning|calculat\w+|\w*check\w*|verif\w+|feedback|draft|revis\w+|solutions?|always",
     r"discussion|conversation|collaborat\w+|clear(?:ly)?|concise|vivid\w*|effective\w*|captur\w+|beautifully",
-    r"^(?:it|this)(?:'s| also)? \w+|ich|wir|ihnen|je|nous|vous|usted|você|я|мы|вы|вам",
+    r"^(?:it|this)(?:'s| also)? \w+|ich|wir|ihnen|deine?|je|nous|vous|usted|tus?|você|я|мы|вы|вам|ваш\w*",
     unspaced="[您你我私]|[对對][话話]|任[务務]",
 )
 """Such a sentence reflects on the team or its work, and adds nothing to the subject."""
-PRESENTING = _any(r"here(?:'s| is| are)|(?:answer|result|it) is(?= \w)|how about", unspaced=r"[:：](?!\d)|[\"“「]")
+PRESENTING = any_of(r"here(?:'s| is| are)|(?:answer|result|it) is(?= \w)|how about", unspaced=r"[:：](?!\d)|[\"“「]")
 
-HARMLESS = _any(
+HARMLESS = any_of(
     r"^as an ai\b[^,]*, but|^.*\b(?:next time|in the future|going forward|gladly)",
     r"no further \w+",
     r"(?:no|without|any) (?:\w+ ){0,2}(?:errors?|mistakes?|issues?|discrepanc\w+|concerns?|doubts?|need)",
@@ -110,69 +107,67 @@ HARMLESS = _any(
     r"|assist)\w*",
 )
 """Wording that only looks like one of the patterns below."""
-INABILITY = _any(
+INABILITY = any_of(
     r"(?:i|we)(?:'m| am| was)? (?:\w+ )?(?:could not|couldn't|cannot|can't|unable)",
     r"(?:i|we) (?:\w+ )?(?:do|did)(?: not|n't) (?:have|know)",
     r"no (?:pude|puedo)|ne peux pas|não (?:consegui|posso)|не (?:удалось|могу)",
     unspaced="我[无無]法|できません",
 )
-FAILURE = _any(
-    r"(?:i|we) (?:\w+ )?(?:lack|failed)|unable to|(?:not|n't) (?:able to|find)|unfortunately|no access|for trying",
-    r"not (?:be )?(?:found|attached)|no luck|lo siento|désolée?|leider|purtroppo",
+FAILURE = any_of(
+    r"(?:i|we) (?:\w+ )?(?:lack|failed)|unable to|(?:not|n't) (?:able to|find)|unfortunately|no access",
+    r"not (?:be )?(?:found|attached)|lo siento|désolée?|leider|purtroppo",
     unspaced=f"{INABILITY.pattern}|[无無]法|抱歉|找不到|申し訳|죄송|수 없",
 )
-OBJECTION = _any(
+OBJECTION = any_of(
     r"wrong|incorrect\w*|flaw\w*|missing|lacks|disagree\w*|(?:an?|one|some) (?:\w+ )?(?:mistake|error|bug|issue|slip)",
     r"(?:not|\w+n't|cannot) (?:\w+ ){0,2}(?:correct|right|complete|done|agree|approved?|accept|ready|work|sure)",
     r"^no(?=,|\W*$)",
     r"(?:is |'s |^)too \w+|a bit|needs? (?:more|some|work)|(?:should|could) be|however|but|though|yet|still|instead",
-    r"pero|sin embargo|falta|(?<!até )mais|cependant|aber|jedoch|nicht|fehlt|porém|mas|però|tuttavia|но|однако",
+    r"pero|sin embargo|falta|(?<!até )(?<!algo )mais|cependant|aber|jedoch|nicht|fehlt|porém|mas|però|tuttavia|но|однако",
     unspaced="但|不过|然而|错误|不对|不正确|不同意|缺少|しかし|ただ[、し]|ですが|間違|하지만|그러나|다만",
 )
-PROMISE = _any(
+PROMISE = any_of(
     r"(?:i|we)(?:'ll| will| shall| need to| must| should|(?:'m|'re| am| are) (?:going|about) to) \w+|let me|let's",
     r"(?:i|we)(?:'m|'re| am| are) (?:now )?(?:working|searching|checking|running)|^(?:thinking|working|on it)(?=\W*$)",
-    r"next steps?|in progress|go ahead|(?:one|a) moment|hold on|give (?:me|us) (?:a|some|\d)\w*|^starting (?:the|now)",
-    r"shortly(?! (?:after|before))|enseguida|tout de suite|(?:ich|wir) (?:\w+ ){1,3}(?:gleich|sofort)",
-    r"voy a|vamos a|je vais|nous allons|ich werde|wir werden|vou|сейчас|\w{3,}(?:[aei]ré|[ei]rò|[ei]rai|arei)",
-    unspaced="我将|我会|我马上|接下来|下一步|让我|稍等|これから|お待ち|겠습니다",
+    r"next steps?|in progress|go ahead|(?:one|a) moment|give (?:me|us) (?:a|some|\d)\w*",
+    r"will be (?:ready|done) (?:soon|shortly)|enseguida|ahora mismo|tout de suite|ich (?:\w+ ){1,2}(?:gleich|sofort)",
+    r"voy a|vamos a|je vais|nous allons|ich werde|wir werden|vou|сейчас|^\w{3,}(?:[aei]ré|[ei]rò|[ei]rai|arei)",
+    unspaced="我将|我会|我马上|我这就|接下来|下一步|让我|稍等|これから|お待ち|겠습니다",
 )
-REQUEST = _any(
-    r"please|kindly|(?:can|could|would|will) you|you (?:should|must)|(?:i|we) (?:need|want|would like)|your turn",
-    r"^(?:and )?(?:now|next),? (?!(?:it|that|this|we|i|you)\b)\w+|a?waiting (?:for|on|your)|pending your",
+REQUEST = any_of(
+    r"please|kindly|(?:can|could|would|will) you|you (?:should|must)|(?:i|we) (?:need|want|would like)",
+    r"^(?:and )?(?:now|next),? (?!(?:it|that|this|we|i|you)\b)\w+|a?waiting (?:for|on|your)",
     r"^(?:make|add|remove|fix|change|rewrite|revise|shorten|try|check|verify|write|give|use|say|consider)",
-    r"propos\w+|(?:i|we)(?: would|'d)? (?:suggest|recommend|prefer)",
+    r"propos\w+|(?:i|we)(?: would|'d)? (?:suggest|prefer)|i(?: would|'d)? recommend",
     r"(?:i|we) (?:could|would|can) (?:accept|offer|consider)",
     r"por favor|propongo|veuillez|bitte(?! schön| sehr)|schlage|könnte|per favore|пожалуйста|предлагаю",
-    unspaced=r"[?？؟]\W*$|请|請|建议|ください|提案|주세요|보세요",
+    unspaced=r"[?？؟]\W*$|请|請|(?<!的)建议|ください|提案|주세요|보세요",
 )
 """Someone is asked to act, to answer or to weigh a proposal."""
 ORDER = re.compile(r"^(?:@?\w+ ?[,:，] ?(?:please|kindly|you (?:should|must)|请)|please (?!.*\byou))")
 """A request that is addressed to a colleague."""
-ASKS_FOR_A_CHECK = _any(r"check|verif\w+|confirm\w*|review|agree|correct|feedback|thoughts")
-NO_SOLUTION = _any(
+NO_SOLUTION = any_of(
     r"(?:not (?:\w+ )?enough|insufficient|missing|lack\w*) (?:\w+ ){0,2}(?:information|data)|unsolvable",
     r"(?:cannot|can't|not possible to|impossible to) (?:be )?(?:\w+ly )?(?:determin|solv|calculat|comput)\w*",
 )
-"""To a puzzle, this is an answer like any figure."""
-REFUSAL = _any(
+NO_FIGURE = "no solution"
+"""To a puzzle, finding that it has no solution is an answer like any figure."""
+REFUSAL = any_of(
     r"won't|will not|not going to|decline|refuse|regrettably|(?:not |im)possible|without\b.{1,80}\b(?:no|not|cannot)",
     r"no\b.{1,80}\bwithout|(?:is|are|remains?) (?:still )?(?:missing|unknown)|no (?:es posible|se puede)",
 )
-BLANK_MESSAGE = _any(
+BLANK_MESSAGE = any_of(
     r"blank|empty|messages?|mensaje|mensagem|messaggio|nachricht|сообщени[ея]",
     unspaced="消息|信息|收到|输入|メッセージ|메시지",
 )
-ENGLISH = _any(r"the|and|of|with|for|that|this|are|you|it|is|to")
-NEXT_STEP = _any(r"^(?:now|next|then)")
+NEXT_STEP = any_of(r"^(?:now|next|then)")
 
-PLAN = _any(r"plan|roadmap|план", unspaced="计划|計画|계획")
-ASKS_FOR_A_FIGURE = _any(r"how (?:many|much)|calculate|compute|solve|evaluate|simplify", unspaced="[?？؟]")
-ASKS_FOR_A_FILE = _any(r"plot|chart|png|file")
-ASKS_FOR_A_DEAL = _any(r"negotiat\w+|bargain\w*|haggl\w+|agree on|(?:split|divide|share) .{0,40}(?:between|among)")
-ACCEPTS = _any(r"accept\w*|deal|agreed|approved?|confirm\w*|settled|works for (?:me|us)|go with|agreement")
-ASKS_FOR_COURTESY = _any(r"thank[- ]you|greeting|farewell|toast|apology|congratulat\w+")
+PLAN = any_of(r"plan|roadmap|план", unspaced="计划|計画|계획")
+A_FIGURE = any_of(r"how (?:many|much)|calculate|compute|solve|evaluate|simplify", unspaced="[?？؟]")
+A_FILE = any_of(r"plot|chart|png|file")
+A_COURTESY = any_of(r"thank[- ]you|greeting|farewell|toast|apology|congratulat\w+")
 NAMES_A_REVIEWER = re.compile(r"[ck]riti[ckq]|review|revis[oe]u?r|editor|evaluat|feedback")
+NAMES_A_WRITER = re.compile(r"writer|translat|summar")
 NAMES_A_BROWSER = re.compile(r"surfer|browser")
 """Agents are named in English even where the chat is not."""
 RAW_PAGE = re.compile(r"Address: \S+\n")

@@ -22,9 +22,7 @@ _KEY_WORD = re.compile(r"\d\d+|[A-Z][a-z]{3,}\b(?![:\[]| \d)")
 _WORDS_ONLY = bytes.maketrans(
     (string.ascii_uppercase + string.punctuation).encode(), (string.ascii_lowercase + " " * 32).encode()
 )
-_CLOSING, _OFFERING, _OPEN = (
-    frozenset(map(str.encode, words)) for words in (cues.CLOSING_WORDS, cues.OFFERING_WORDS, cues.OPEN_WORDS)
-)
+_CLOSING = frozenset(map(str.encode, cues.CLOSING_WORDS))
 
 _Heard = tuple[Message, bool]
 """A message, and whether it is an agent's fixed reply."""
@@ -101,8 +99,10 @@ class Progress:
         """A glance at the two ends of a message, and at those before it. Where it errs, it only delays a stop."""
         heard = self._heard
         message, is_canned = heard[-1 - age]
-        if message.kind != "reply" or (message.calls and not message.calls[0].is_code):
-            return not (message.results and message.results[0].name == CODE)
+        if message.kind != "reply":  # Code that works may print what it printed before.
+            return not any(result.name == CODE and not result.failed for result in message.results)
+        if any(not call.is_code for call in message.calls):
+            return True
         text, previous = message.text, heard[-2 - age][0].text if age + 1 < len(heard) else ""
         words = _words_at_the_ends(text) if previous and not is_canned else None
         if not words:
@@ -117,8 +117,6 @@ class Progress:
             sample = text[_EDGE : _EDGE + _SAMPLE] if len(text) > 2 * _EDGE else text[: _SAMPLE // 2]
             unheard = (word for word in sample.split() if word not in previous and word not in own)
             return len(list(islice(unheard, 2))) > 1
-        if (text.endswith("?") and _OFFERING.isdisjoint(words[-12:])) or not _OPEN.isdisjoint(words):
-            return True
         earlier = [old.text for old, _ in islice(reversed(heard), age + 1, age + 1 + RECALLED)]
         return not all(any(word.decode() in old for old in earlier) for word in words[1:-1] if word.isdigit())
 
@@ -135,6 +133,4 @@ def _partial_result(heard: Iterable[_Heard], signals: Mapping[int, Signal]) -> s
     standing = Standing()
     for message, is_canned in heard:
         standing.read(message, is_canned)
-    candidates = Candidates(standing, signals)
-    found = candidates.best() or candidates.last_substance()
-    return str(found.value) if found else ""
+    return Candidates(standing, signals).partial()

@@ -14,15 +14,13 @@ _HEAD, _TAIL = 3000, 1000
 _OPENING_SENTENCES, _CLOSING_SENTENCES = 4, 3
 _LONGEST_SENTENCE = 400
 _STEM = 5
-NO_SOLUTION = "no solution"
-"""The figure of a sentence that finds that a problem cannot be solved."""
 
 _SENTENCE_END = re.compile(r"(?<=[.!?…])[\"'”)\]]*\s+|(?<=[。！？])|\n")
-_INTERJECTION = re.compile(r"^(thanks|thank you|great|correct|indeed|sure|sorry), (?=\S+ \S+ \S)(?!(?:\S+ ){0,3}for )")
+_OPENING_CLAUSE = re.compile(r"([^，]+(?=，)|[^,]{1,9}(?=, \S+ \S+ \S)(?!, (?:\S+ ){0,3}for ))[,，] ?(.+)")
 _EMPHASIS = re.compile(r"[*`#>¡¿]+")
 _FENCED = re.compile(r"```[^\n`]*\n(.*?)(?:```|\Z)", re.DOTALL)
 _TOKEN = re.compile(r"#.*|(\w+)")
-_NO_FIGURE = re.compile(r"^[ \t(]{0,8}\d{1,2}[.)] (?=\D)|\bstep \d+|\b100 ?% (?=sure|confiden)", re.MULTILINE)
+_NUMBERING = re.compile(r"^[ \t(]{0,8}\d{1,2}[.)] (?=\D)|\bstep \d+|\b100 ?% (?=sure|confiden)", re.MULTILINE)
 _FIGURE = re.compile(r"\d(?<![a-z_\d.]\d)\d*(?:,\d{3})*(?:[.:]\d+)?")
 _OPTION = re.compile(r"\W{0,8}([A-E])\W{0,8}")
 """The letter of a choice, which counts as a figure."""
@@ -77,9 +75,8 @@ class Remark:
         self.writes_a_call = bool(calls)
         parts = _FENCED.split(text)
         self.code = frozenset(filter(None, _TOKEN.findall("\n".join(parts[1::2]))))
-        prose = _NO_FIGURE.sub(" ", _EMPHASIS.sub("", "\n".join(parts[::2])).replace("’", "'").lower())
+        prose = _NUMBERING.sub(" ", _EMPHASIS.sub("", "\n".join(parts[::2])).replace("’", "'").lower())
         pieces = [piece.strip() for piece in _SENTENCE_END.split(prose) if any(map(str.isalnum, piece))]
-        pieces[:1] = filter(None, _INTERJECTION.split(pieces[0])) if pieces else ()
         last = max(_OPENING_SENTENCES, len(pieces) - _CLOSING_SENTENCES)
         self.sentences = [part for piece in pieces[:_OPENING_SENTENCES] for part in _read_apart(piece)]
         if middle := " ".join(pieces[_OPENING_SENTENCES:last]):
@@ -92,13 +89,6 @@ class Remark:
         self.figures = frozenset().union(*(sentence.figures for sentence in self.sentences))
 
     @property
-    def is_english(self) -> bool:
-        """A few plain words have the benefit of the doubt."""
-        return self.has(cues.ENGLISH) or all(
-            each.text.isascii() and each.text.count(" ") < 3 for each in self.sentences
-        )
-
-    @property
     def asks_about_a_blank(self) -> bool:
         return len(self.sentences) < _OPENING_SENTENCES and self.has(cues.BLANK_MESSAGE)
 
@@ -107,22 +97,15 @@ class Remark:
         """Rather than asking what a blank meant. A few words are more likely to do that, in any language."""
         if self.asks_about_a_blank:
             return False
-        stated = (each for each in self.sentences if each.act not in CLOSING and not each.text.endswith(("?", "？")))
+        stated = (each for each in self.sentences if not each.text.endswith(("?", "？")))
         return any(each.figures or len(each.stems) >= (3 if each.text.count(" ") > 4 else 6) for each in stated)
 
     @property
     def refuses(self) -> bool:
-        return Act.FAILURE in self.acts or NO_SOLUTION in self.figures or self.has(cues.REFUSAL, slice(2))
-
-    @property
-    def takes_a_step(self) -> bool:
-        return self.has(cues.NEXT_STEP)
+        return Act.FAILURE in self.acts or self.has(cues.REFUSAL, slice(2))
 
     def stems_where(self, *acts: Act) -> frozenset[str]:
         return frozenset().union(*(sentence.stems for sentence in self.sentences if sentence.act in acts))
-
-    def opens_with(self, act: Act) -> bool:
-        return bool(self.sentences) and self.sentences[0].act is act
 
     def has(self, cue: re.Pattern[str], where: slice = slice(None)) -> bool:
         return any(cue.search(sentence.text) for sentence in self.sentences[where])
@@ -131,8 +114,11 @@ class Remark:
 def stems_of(text: str) -> frozenset[str]:
     """The first letters of each word that is no filler, or in a script without spaces, each pair of letters."""
     text = clipped(text).lower()
-    stems = frozenset(map(_stem, set(_WORD.findall(text)) - cues.FILLER))
-    return stems if text.isascii() else stems.union(_PAIR.findall(text))
+    stems = frozenset([word.removesuffix("s")[:_STEM] for word in set(_WORD.findall(text)) - cues.FILLER])
+    if text.isascii():
+        return stems
+    # A Korean letter is a whole syllable, and endings follow the first two.
+    return frozenset([stem[:2] if "가" <= stem <= "힣" else stem for stem in stems] + _PAIR.findall(text))
 
 
 def in_words(terms: frozenset[str]) -> float:
@@ -170,11 +156,6 @@ def clipped(text: str) -> str:
     return text if len(text) <= _HEAD + _TAIL + 1 else f"{text[:_HEAD]}\n{text[-_TAIL:]}"
 
 
-def _stem(word: str) -> str:
-    # A Korean letter is a whole syllable, and endings follow the first two.
-    return word[:2] if "가" <= word[0] <= "힣" else word.removesuffix("s")[:_STEM]
-
-
 def _spelt_plainly(figure: str) -> str:
     whole, _, decimals = figure.replace(",", "").partition(".")
     if len(decimals) >= 10:
@@ -183,23 +164,24 @@ def _spelt_plainly(figure: str) -> str:
 
 
 def _read_apart(sentence: str) -> list[Sentence]:
-    """Chinese runs sentences together with commas, so one kind word must not colour all that follows it."""
-    whole, (opening, comma, rest) = _read(sentence), sentence.partition("，")
-    is_split = comma and whole.act in CLOSING and not cues.OFFER.search(whole.text)
-    return [_read(opening), _read(rest)] if is_split else [whole]
+    """Thanks that open a sentence must not colour the work that follows the comma."""
+    clauses = _OPENING_CLAUSE.fullmatch(sentence) if len(sentence) < _LONGEST_SENTENCE else None
+    if clauses and _act(clauses[1]) in CLOSING and not cues.OFFER.search(sentence):
+        return list(map(_read, clauses.groups()))
+    return [_read(sentence)]
 
 
 def _read(sentence: str) -> Sentence:
     cued = sentence[:_LONGEST_SENTENCE]
     act, figures = _act(cued), figures_of(sentence)
     if cues.NO_SOLUTION.search(cued) and not cues.FAILURE.search(cues.NO_SOLUTION.sub("", cued)):
-        act, figures = Act.VERDICT if cues.VERDICT.match(cued) else Act.STATEMENT, figures | {NO_SOLUTION}
+        act, figures = Act.STATEMENT, figures | {cues.NO_FIGURE}
     return Sentence(cued, act, stems_of(sentence), figures)
 
 
 def _act(sentence: str) -> Act:
     if cues.OFFER.search(sentence):
-        return Act.VERDICT if cues.VERDICT.match(sentence) else Act.COURTESY
+        return Act.COURTESY
     rest, harmless = cues.HARMLESS.subn(" ", sentence)
     for act, cue in _OPEN_CUES.items():
         if cue.search(rest):
@@ -208,4 +190,4 @@ def _act(sentence: str) -> Act:
         return Act.VERDICT
     if cues.COURTESY.search(sentence):
         return Act.COURTESY
-    return Act.ASIDE if harmless or cues.ABOUT_THE_WORK.search(sentence) else Act.STATEMENT
+    return Act.ASIDE if harmless or cues.THE_WORK.search(sentence) else Act.STATEMENT

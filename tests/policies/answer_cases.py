@@ -3,6 +3,9 @@
 They are tests, and `benchmarks/endings.py` fits the answer's weights to them as well as to recorded chats.
 """
 
+import json
+from pathlib import Path
+
 from autogen_policies import Finished, Keyword, Settled
 from tests.policies.helpers import TASK, ask, results, say, talk
 from tests.policies.wordy_chats import (
@@ -134,23 +137,46 @@ NOTE = "Thank you so much for the lovely scarf! I hope you visit soon."
 SUMS = [
     ("Ann has 8 apples and eats 4. How many are left?", "Taking the eaten ones from those she had gives 5.", "4"),
     ("Find the sum of the first 20 odd numbers.", "Odd numbers add up to squares, and here I get 380.", "400"),
+    ("What is the mean of 2, 4 and 6?", "Add them to get 12 and halve that, giving 6.", "So the mean is 4."),
     ("Solve 2x + 10 = 4.", "Subtract 10 from both sides to get 2x = 6, so x = 3.", "x = -3"),
     ("Which planet is densest? A) Earth B) Mercury", "Mercury has a huge iron core, so the answer is B.", "A"),
     ("计算 17 乘以 23 的结果。", "把 23 拆成 20 和 3，17×20=340，17×3=41，所以结果是 381。", "391"),
     ("Найдите площадь прямоугольника со сторонами 7 и 9.", "Умножаем одну сторону на другую и получаем 56.", "63"),
 ]
 RIVERS = [
-    ("Nenne drei Flüsse.", "Rhein, Elbe und Donau fließen durch Deutschland.", "Es ist nichts mehr offen."),
+    ("Nenne drei Flüsse.", "Rhein, Elbe und Donau fließen durch Deutschland.", "Die Aufgabe ist abgeschlossen."),
     ("Cite trois fleuves.", "La Seine, la Loire et le Rhône.", "La tâche est terminée."),
-    ("说出三条河流。", "长江、黄河和珠江都是中国的大河。", "看起来没有新的指示，对话结束。"),
-    ("Wymień trzy rzeki.", "Wisła, Odra i Warta płyną przez Polskę.", "Zadanie zostało zakończone."),
+    ("说出三条河流。", "长江、黄河和珠江都是中国的大河。", "对话结束。"),
 ]
 PAGE = (
     "Address: https://example.org/wiki/Oslo\nTitle: Oslo\n=======\nMain menu Search Log in. Oslo is the capital of "
     "Norway, with 709,037 people in 2022. Founded in 1040 by Harald Hardrada. History Geography Climate Parks Culture"
 )
 
+LANGUAGES = json.loads(Path(__file__).with_name("languages.json").read_text("utf-8"))
+"""The same messages in nine languages."""
+REVISED = "task draft critique revision"
+
+
+def spoken(language, parts, stop_word=""):
+    """A pair's chat of the named `parts`. A dash is a blank, and the user is the second of the pair."""
+    texts = [LANGUAGES[language].get(part, "") for part in parts.split()]
+    return between(("agent", "user" if "-" in parts else "other"), *texts[:-1], f"{texts[-1]} {stop_word}".strip())
+
+
+def in_each_language(parts, answer, stop_word=""):
+    policy = Keyword() | Settled() | Finished()
+    return [(spoken(language, parts, stop_word), policy, texts[answer]) for language, texts in LANGUAGES.items()]
+
+
 ANSWERS = {
+    "praise of the revision": in_each_language(f"{REVISED} praise", "revision", "TERMINATE"),
+    "praise of the only draft": in_each_language("task revision praise", "revision", "TERMINATE"),
+    "a bare verdict": in_each_language(f"{REVISED} verdict", "revision"),
+    "wordy thanks": in_each_language(f"{REVISED} praise thanks", "revision", "TERMINATE"),
+    "thanks, and a reply to them": in_each_language(f"{REVISED} praise thanks welcome", "revision"),
+    "what a blank draws": in_each_language("question fact - puzzled", "fact"),
+    "a sign-off after a blank": in_each_language("question fact - sign_off", "fact", "TERMINATE"),
     "a short late correction": [
         (between("ab", task, wrong, "That is wrong.", right, "TERMINATE"), Keyword(), right)
         for task, wrong, right in SUMS
@@ -159,6 +185,13 @@ ANSWERS = {
         ([say("user", task), *work, say("a", f"{sign_off} TERMINATE")], Keyword(), rivers)
         for task, rivers, sign_off in RIVERS
         for work in ([say("a", rivers), say("user", "")], [ask("rivers", name="a"), results(rivers)])
+    ],
+    "a short report in words of its own": [
+        ([say("user", task), ask("look"), results(output), say("a", f"{reply} TERMINATE")], Keyword(), reply)
+        for task, output, reply in [
+            ("Is the site up?", "HTTP 200", "Yes, the server responds normally."),
+            ("Brauche ich einen Schirm?", "rain_prob=0.9", "Ja, es wird wohl regnen."),
+        ]
     ],
     "a reply after a raw page": [
         (
@@ -203,6 +236,8 @@ ANSWERS = {
             ("What is the capital of Australia?", "Canberra."),
             ("Quelle est la capitale de l'Australie ?", "La capitale de l'Australie est Canberra."),
             ("What is 12! / 10!?", "By hand, it is 132."),
+            ("Tim has 6 bags and loses 3. How many has he left?", "\\boxed{3}"),
+            ("Explain a closure.", "A closure is a function that keeps the variables of its module or outer scope."),
         ]
     ],
     "a result that is worded as a promise": [

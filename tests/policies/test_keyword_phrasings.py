@@ -45,6 +45,8 @@ SIGNALS = {
     "run on": [
         "It is 144 TERMINATE",
         "It is 144.TERMINATE",
+        "144. TERMINATE",
+        "The script printed 144 so TERMINATE",
         "That is what it used to be\nTERMINATE",
         "The answer is 144. TERMINATE",
         "I have no further comments TERMINATE",
@@ -199,6 +201,7 @@ MENTIONS = {
         "Fix the title and I will APPROVE.",
         "Fix the title, then it can be APPROVED.",
         "Fix the title. Then I'll APPROVE.",
+        "Now fix the title. Then I will APPROVE.",
         "I will APPROVE once the title is fixed.",
         "I APPROVE only if you add sources.",
         "APPROVED, provided that you add sources.",

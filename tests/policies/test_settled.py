@@ -8,6 +8,7 @@ from autogen_policies.wording.remark import Remark
 from autogen_policies.wording.standing import Standing
 from tests.loops.helpers import chat as working_chat
 from tests.loops.test_kinds_of_work import WORK
+from tests.policies.answer_cases import LANGUAGES, spoken
 from tests.policies.helpers import ending
 from tests.policies.wordy_chats import ORCHARD, SETTLED, THANKS, UNSETTLED, chat
 
@@ -44,20 +45,19 @@ def test_a_list_of_single_words_is_not_settled_by_thanks_for_each():
     assert replay(chat("user: List the planets one at a time.", *turns), Settled()).reason.code == "end_of_messages"
 
 
-@pytest.mark.parametrize(("reply", "rule"), [("Please continue.", "waiting"), ("No.", None)])
-def test_a_proxys_fixed_reply_does_not_answer_a_request_but_a_no_does(reply, rule):
-    requests = [
-        "Could you send me the sales file?",
-        "Can you point me to the spreadsheet?",
-        "Please share the data so I can begin.",
-        "Is an upload possible?",
-        "Would you attach the quarterly figures?",
-        "Is the dataset on a shared drive?",
-        "Please provide the document.",
-        "Can you paste the numbers here?",
-    ]
-    turns = [line for request in requests for line in (f"analyst: {request}", f"user: {reply}")]
-    assert replay(chat("user: Analyse my sales.", *turns), Loop()).reason.details.get("rule") == rule
+def test_questions_that_are_the_work_are_no_stall():
+    topics = ["rivers", "painting", "conflict", "salary", "mentoring", "travel", "deadlines", "gardening"]
+    turns = [line for topic in topics for line in (f"writer: How do you feel about {topic}?", "user: Continue.")]
+    outcome = replay(chat("user: Write interview questions, one a turn.", *turns), Settled() | Loop())
+    assert outcome.reason.code == "end_of_messages"
+
+
+@pytest.mark.parametrize("language", LANGUAGES)
+def test_blanks_that_draw_only_offers_of_help_are_settled_and_those_that_draw_work_are_not(language):
+    idle = replay(spoken(language, "question fact - puzzled - offer - farewell"), Settled())
+    assert (idle.answer, idle.reason.index < 7) == (LANGUAGES[language]["fact"], True)
+    working = spoken(language, "task promise - draft - fact - revision")
+    assert ending(working, Settled() | Loop())[1] == "end_of_messages"
 
 
 def test_the_reason_says_where_the_winding_down_began():

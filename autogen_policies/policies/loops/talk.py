@@ -15,9 +15,10 @@ from typing import NamedTuple
 from ...core.message import Message
 from ...core.stop import Stop
 from ...core.text import shorten, without_reasoning
+from ...wording import cues
 from ...wording.calls import is_next_item
 from ...wording.progress import Progress
-from ...wording.remark import NO_SOLUTION, Act, is_small_talk
+from ...wording.remark import Act, is_small_talk
 from ...wording.standing import Line, Role
 from .rules import evidence
 from .steps import Heard
@@ -97,7 +98,7 @@ class Talk:
         )
         self._since_news = 0
         self._monologue = 0
-        """How many short replies in a row one speaker has made, others' blanks and repeats aside."""
+        """How many short replies in a row one speaker has made, blanks aside."""
         self._speaker = ""
 
     @property
@@ -127,7 +128,7 @@ class Talk:
             self._since_news = self._monologue = 0
             return self._wound_down()
         self._since_news += 1
-        if worth is _Worth.SHORT or (worth is _Worth.REPEAT and message.speaker == self._speaker):
+        if worth is not _Worth.BLANK:
             self._monologue = self._monologue + 1 if message.speaker == self._speaker else 1
             self._speaker = message.speaker
         return self._fruitless_prods() or self._idle_stretch() or self._wound_down() or self._kept_asking()
@@ -189,17 +190,11 @@ class Talk:
     def _kept_asking(self) -> Stop | None:
         if self._waiting is None or self._monologue < self._waiting:
             return None
-        latest = takewhile(self._leaves_it_waiting, reversed(self._progress.standing().lines))
+        latest = takewhile(_states_nothing, reversed(self._progress.standing().lines))
         replies = self._among_the_turns(latest)[: self._monologue][::-1]
         if len(replies) < self._waiting or 2 * sum(Act.REQUEST in line.remark.acts for line in replies) < len(replies):
             return None
         return _stall("waiting", replies, f"{shorten(self._speaker, 64)} asked {len(replies)} times, and got no answer")
-
-    def _leaves_it_waiting(self, line: Line) -> bool:
-        """A proxy's fixed reply answers nothing. Any other may, even if it is the same "No." each time."""
-        if line.speaker != self._speaker:
-            return line.role is Role.BLANK
-        return line.role is not Role.WORK or not (line.figures or line.remark.code or Act.STATEMENT in line.remark.acts)
 
     def _among_the_turns(self, lines: Iterable[Line]) -> list[Line]:
         """The replies that this check has seen. It counts afresh after a nudge, and in a resumed run."""
@@ -220,15 +215,19 @@ def _carries_on(reply: Line | None, earlier: list[Line], answers_a_blank: bool) 
         return False
     # What the task lists is still new when a reply first comes to it.
     news = reply.terms.difference(*(line.terms for line in earlier))
-    if last is None or news & reply.figures - {NO_SOLUTION} or is_an_item:
+    if last is None or news & reply.figures - {cues.NO_FIGURE} or is_an_item:
         return True
     if reply.remark.refuses:
         return False
     # A step of a proof, a list in a new order and a move on a board need no new word.
-    moves_on = reply.remark.takes_a_step or (reply.terms >= last.terms and reply.role is Role.WORK)
+    moves_on = reply.remark.has(cues.NEXT_STEP) or (reply.terms >= last.terms and reply.role is Role.WORK)
     if moves_on or (news and Act.REQUEST in reply.remark.acts) or len(news) > _MOST_NEWS_IN_A_RESTATEMENT:
         return True
     return not reply.figures & last.figures and 3 * len(news) > len(reply.terms)
+
+
+def _states_nothing(line: Line) -> bool:
+    return line.role is not Role.WORK or not (line.figures or line.remark.code or Act.STATEMENT in line.remark.acts)
 
 
 def _stall(rule: str, replies: list[Line], sentence: str) -> Stop:
