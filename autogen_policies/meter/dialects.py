@@ -8,6 +8,7 @@ from __future__ import annotations
 import json
 import re
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cache, lru_cache
 from typing import Any
@@ -52,6 +53,7 @@ class Dialect:
 
 
 _KEYS_ONLY = msgspec.json.Decoder(dict[str, msgspec.Raw])
+_MESSAGES_FIRST = b'{"messages":'
 _DEPLOYMENT = r"(/deployments/(?P<model>[^/]+))?"
 _GOOGLE_MODEL = r"/(models|tunedModels|endpoints)/(?P<model>[^/:]+)"
 _AWS_MODEL = r"/model/(?P<model>.+)"
@@ -212,12 +214,25 @@ def parsed(value: Any) -> Any:
         return json.loads(bytes(value))
 
 
-def params_in(body: bytes | str) -> Params:
-    """A request's body. Its "messages" are left to be `parsed`, since most of them were in the last request too."""
+def params_in(body: bytes | str, earlier: bytes = b"") -> Params:
+    """A request's body. Its "messages" are left to be `parsed`, since most of them were in the last request too.
+
+    `earlier` is that request's array of messages. Where the body begins with it, that part is not even scanned.
+    """
+    start, known = len(_MESSAGES_FIRST), memoryview(earlier)[:-1]
+    if known and isinstance(body, bytes) and body.startswith(_MESSAGES_FIRST) and body.startswith(known, start):
+        with suppress(msgspec.DecodeError):
+            rest = _shallow(_MESSAGES_FIRST + b"[0" + body[start + len(known) :])
+            end = start + len(known) + len(rest["messages"]) - len(b"[0")
+            return rest | {"messages": msgspec.Raw(memoryview(body)[start:end])}
     try:
-        return {key: raw if key == "messages" else parsed(raw) for key, raw in _KEYS_ONLY.decode(body).items()}
+        return _shallow(body)
     except msgspec.DecodeError:
         return {**json.loads(body)}
+
+
+def _shallow(body: bytes | str) -> dict[str, Any]:
+    return {key: raw if key == "messages" else parsed(raw) for key, raw in _KEYS_ONLY.decode(body).items()}
 
 
 def found(document: Any, paths: str) -> list[Any]:

@@ -148,6 +148,11 @@ class Pricer:
         hidden = (self._max_output(request.agent) or 0) if model.facts.reasons_past_limit else 0
         return model.quote(request, prompt.bound, {}, hidden).amount(output)
 
+    def latest_messages(self, agent: str) -> bytes:
+        """Those that the agent last sent to some model, if they were sized."""
+        prompts = (model.sizer.latest.get(agent) for model in self._models.copy().values())
+        return next((prompt.text for prompt in prompts if prompt), b"")
+
     def _max_output(self, agent: str) -> int | None:
         return min(filter(None, (limit.max_output for limit in self._requirements.limits_on(agent))), default=None)
 

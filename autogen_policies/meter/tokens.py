@@ -114,7 +114,8 @@ class PromptSizer:
         self._at_openai = is_at_openai(url)
         self._trusts_name = self._facts.is_openai and self._at_openai
         self._sizes: dict[str, int] = {}
-        self._latest: dict[str, Prompt] = {}
+        self.latest: dict[str, Prompt] = {}
+        """By agent."""
         self._latest_billed: Prompt | None = None
         # Some gateways add text of their own. It may show as a bill above the bound, which makes a surplus. Or it may
         # hide in the bound's slack until a shorter request comes, so the smallest one so far says how much it can be.
@@ -132,13 +133,13 @@ class PromptSizer:
         """Take the model for what its name says, for want of a bill to go by. False if that changes nothing."""
         if self._trusts_name or self._latest_billed or not self._facts.is_openai:
             return False
-        self._trusts_name, self._sizes, self._latest = True, {}, {}
+        self._trusts_name, self._sizes, self.latest = True, {}, {}
         return True
 
     def measure(self, request: ModelRequest) -> Prompt:
         params, keys = request.params, request.dialect.prompt
         key = next((key for key in keys if key in params), "")
-        given, earlier = params.get(key) or [], self._latest.get(request.agent)
+        given, earlier = params.get(key) or [], self.latest.get(request.agent)
         frame, text = list(self._frame(params, key)), bytes(given) if isinstance(given, Raw) else b""
         if earlier and earlier.frame == frame and (added := _added_since(earlier, given, text)) is not None:
             # The usual case: the agent's last request, and a message or two more.
@@ -150,7 +151,7 @@ class PromptSizer:
         prompt.bound = prompt.tightest + self._surplus
         is_close = (self._tokenizer and self._trusts_name) or prompt.tightest < prompt.whole
         prompt.likely = prompt.tightest if is_close else prompt.whole // 3
-        self._latest[request.agent] = prompt
+        self.latest[request.agent] = prompt
         return prompt
 
     def learn(self, prompt: Prompt, billed: int) -> None:
@@ -160,7 +161,7 @@ class PromptSizer:
         if not self._at_openai and prompt.whole < self._smallest_billed:
             self._smallest_billed, self._hidden = prompt.whole, max(0, billed - prompt.whole // _MOST_BYTES_A_TOKEN)
         if self._trusts_name and (billed > prompt.bound or not self._at_openai):
-            self._trusts_name, self._sizes, self._latest = False, {}, {}
+            self._trusts_name, self._sizes, self.latest = False, {}, {}
 
     def _measure_anew(self, prompt: Prompt, earlier: Prompt | None) -> Prompt:
         pieces = self._all_pieces(prompt)

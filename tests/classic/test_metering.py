@@ -2,6 +2,7 @@
 
 import email.utils
 import itertools
+import json
 import sqlite3
 import subprocess
 import sys
@@ -23,6 +24,7 @@ from autogen_policies import (
     ToolLoop,
     WiringError,
 )
+from autogen_policies.meter.dialects import params_in, parsed
 from autogen_policies.meter.prices import PriceList
 from autogen_policies.testing import Fault, Reply, ScriptedModel, tool_call
 from tests.rig import Rig, counting_search, ending, numbered
@@ -422,3 +424,10 @@ def test_a_client_that_is_patched_to_go_round_its_sdk_is_not_free(either, monkey
     either.chat(*either.pair(guard, None, assistant={"llm_config": either.model.llm_config(script="Hi.")}))
     either.assert_usage_is_the_bill(guard.outcome)
     assert either.model.bill.calls == calls
+
+
+@pytest.mark.parametrize("earlier", [b"", b"[]", b'[{"a":"]"}]', b'[{"a":"]"},{"b":2}]', b'[{"c":3}]'])
+@pytest.mark.parametrize("messages", [b"[]", b'[{"a":"]"}]', b'[{"a":"]"} ,{"b":2} ]', rb'[{"a":"]"},{"b":"\ud83d"}]'])
+def test_a_body_reads_the_same_whatever_request_came_before(messages, earlier):
+    body = b'{"messages":%s,"model":"gpt-4o"}' % messages
+    assert {key: parsed(value) for key, value in params_in(body, earlier).items()} == json.loads(body)

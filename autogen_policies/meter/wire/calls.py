@@ -150,8 +150,9 @@ def flight_for(
     frame = Frame.current()
     call: ModelCall | None = frame.call if frame else None
     try:
-        body = read_body()
-        request = _recognised(url, params_in(body) if isinstance(body, bytes | str) else body, candidates, frame)
+        if isinstance(body := read_body(), bytes | str):
+            body = params_in(body, frame.live.pricer.latest_messages(frame.payer) if frame else b"")
+        request = _recognised(url, body, candidates, frame)
     except (ValueError, TypeError, AttributeError, RecursionError):  # No provider would take it.
         return None
     if request is None:
