@@ -88,7 +88,7 @@ def loaded_target(saved: Mapping[str, Any] | None, agents: Sequence[Agent]) -> A
         return None
     if "fields" in saved and saved["kind"] in _PLAIN_TARGETS:
         return getattr(_group(), saved["kind"]).model_construct(**saved["fields"])
-    own = dict(enumerate(_targets(agents))).get(saved.get("place"))
+    own = dict(enumerate(_targets(agents))).get(saved.get("place", -1))
     if type(own).__name__ != saved["kind"]:
         raise WiringError(f"this team lacks the {saved['kind']} that the chat was about to follow; build it as before")
     return own

@@ -21,7 +21,8 @@ _THANKS = """
     thank thanks grateful appreciate appreciated appreciation welcome pleasure glad happy delighted pleased thrilled
     cheers bye goodbye farewell luck wishes wishing likewise anytime kudos sorry apologies apologize acknowledged
     gracias placer adiós igualmente merci plaisir revoir danke dank gern gerne tschüss obrigado obrigada prazer tchau
-    suerte sorte удачи grazie prego piacere arrivederci bedankt dziękuję teşekkürler teşekkür terima спасибо благодарю свидания شكرا
+    suerte sorte grazie prego piacere arrivederci bedankt dziękuję teşekkürler teşekkür terima
+    удачи спасибо благодарю свидания شكرا
 """
 _GOOD = "good great excellent nice fine lovely wonderful fantastic brilliant amazing awesome superb solid perfect"
 _RIGHT = """
@@ -52,7 +53,8 @@ OFFER = any_of(
     r"mais alguma|à disposição|altre domande|обращайтесь|дайте знать",
     r"autres? questions?|si besoin|keine weiteren|si necesitas|se precisar",
     unspaced="随时|隨時|其他[问問需]|还有什么|いつでも|お気軽に|[他何]にも?.{0,8}(?:あれば|ありまし)|お知らせください|お尋ね"
-    "|언제든|질문이 있|궁금한|필요하시면|(?:如果|如有|若)[^。]{0,12}(?:需要|需求|[问問][题題])|ございましたら|ございますか",
+    "|ございましたら|ございますか|언제든|질문이 있|궁금한|필요하시면"
+    "|(?:如果|如有|若)[^。]{0,12}(?:需要|需求|[问問][题題])",
 )
 """More help, or readiness for a task that nobody has. Its "if", "please" and "?" leave nothing open."""
 COURTESY = any_of(
@@ -123,7 +125,8 @@ OBJECTION = any_of(
     r"(?:not|\w+n't|cannot) (?:\w+ ){0,2}(?:correct|right|complete|done|agree|approved?|accept|ready|work|sure)",
     r"^no(?=,|\W*$)",
     r"(?:is |'s |^)too \w+|a bit|needs? (?:more|some|work)|(?:should|could) be|however|but|though|yet|still|instead",
-    r"pero|sin embargo|falta|(?<!até )(?<!algo )mais|cependant|aber|jedoch|nicht|fehlt|porém|mas|però|tuttavia|но|однако",
+    r"pero|sin embargo|falta|(?<!até )(?<!algo )mais|cependant|aber|jedoch|nicht|fehlt",
+    r"porém|mas|però|tuttavia|но|однако",
     unspaced="但|不过|然而|错误|不对|不正确|不同意|缺少|しかし|ただ[、し]|ですが|間違|하지만|그러나|다만",
 )
 PROMISE = any_of(

@@ -53,7 +53,9 @@ SAYING = any_of(
 )
 FUTURE = any_of(r"will|ll|shall|(?:going|about|plan|intend) to", unspaced="稍后|将会|我会")
 FIRST_PERSON = any_of(r"i|we|let's|let me|replying|ending")
-ORDER = any_of(r"please|you|remember|must|should", unspaced=rf"(?:^|[,;:] ?)(?:just |only |always )?(?={SAYING.pattern})")
+ORDER = any_of(
+    r"please|you|remember|must|should", unspaced=rf"(?:^|[,;:] ?)(?:just |only |always )?(?={SAYING.pattern})"
+)
 NOW = any_of(r"(?<!for )now|therefore|thus|hence|hereby|^i say", unspaced="现在")
 FINISHED = any_of(
     r"(?:tasks?|work|everything|all|we|i)(?:'\w+| is| are| am| has| have| been| now)* (?:done|completed?|finished)",
@@ -72,7 +74,8 @@ QUOTING = any_of(
 NAMING = re.compile(
     r"(?:\b(?:the|an?|your|their|his|her|or|nor|either|between|versus|vs|no|without|about|of|for|like|called|named"
     r"|(?:set|change) (?:\w+ ){1,4}to|(?:mode|option|flag|setting) is|oder|ou|или|wort|mot|palabra|слово"
-    r"|(?:key|stop|code|safe)?(?:word|phrase|token|string|format)s?(?: is| are)?)|或者?|关键[词字]是?|[/=]|\w\(|안|못) ?$"
+    r"|(?:key|stop|code|safe)?(?:word|phrase|token|string|format)s?(?: is| are)?)"
+    r"|或者?|关键[词字]是?|[/=]|\w\(|안|못) ?$"
 )
 """The word is being named, or listed as a choice."""
 PLANNING = re.compile(
@@ -89,9 +92,13 @@ DECLARATION = re.compile(
     r"(?: (?:now|hereby|therefore|thus|also|all|do|\w+ly))*$"
 )
 """The word is the point of its sentence: "I APPROVE this", "it is APPROVED for print"."""
-LEAD_IN = re.compile(r"(?:\b(?:you|to|not|just|now|then|and|was|so|as|with|say|therefore|thus|hence|\w+ly)|[:：|=]|\\\w+)$")
+LEAD_IN = re.compile(
+    r"(?:\b(?:you|to|not|just|now|then|and|was|so|as|with|say|therefore|thus|hence|\w+ly)|[:：|=]|\\\w+)$"
+)
 """The sentence would be broken without the word."""
-PLAIN_STATEMENT = re.compile(r"\b(?:(?:is|are|was|were|did|does|could|has|have)(?: not|n't)|you (?:can|may)|please) (?=\S+)")
+PLAIN_STATEMENT = re.compile(
+    r"\b(?:(?:is|are|was|were|did|does|could|has|have)(?: not|n't)|you (?:can|may)|please) (?=\S+)"
+)
 """Loses its force on a verb that is merely tacked on: "The file was not found TERMINATE"."""
 DANGLING = re.compile(r"(?:^not|\b(?:do not|don't|cannot|not yet|(?:will|should) (?:say|reply|write)|reply with))$")
 """The end of a line whose sentence goes on in the next."""
@@ -114,9 +121,17 @@ RESERVATION = re.compile(
     r"|(?:, \w+)*,? ?(?:or|oder|ou|或)\b| ?/| ?[=!]= ?\w"
 )
 """The word has a condition, is one of several choices, or is being explained."""
-POSTPONEMENT = any_of(_IF, _LATER, r"pending|subject to|provided|condition\w*|before|only|after(?! (?:\w+ )?(?:careful|final|review))")
-QUALIFIER = any_of(r"with|without|for|as|by|on|after|now|and|but|thanks?|sin|con|sans|avec|ohne|mit|sem|без", unspaced="谢谢")
-THE_CHAT = any_of(r"(?:the|this|our) (?:\w+ )?(?:chat|conversation|session|discussion|task|meeting)|here|now|as|since|because|thanks?", unspaced="谢谢")
+POSTPONEMENT = any_of(
+    _IF, _LATER, r"pending|subject to|provided|condition\w*|before|only|after(?! (?:\w+ )?(?:careful|final|review))"
+)
+QUALIFIER = any_of(
+    r"with|without|for|as|by|on|after|now|and|but|thanks?|sin|con|sans|avec|ohne|mit|sem|без", unspaced="谢谢"
+)
+THE_CHAT = any_of(
+    r"(?:the|this|our) (?:\w+ )?(?:chat|conversation|session|discussion|task|meeting)",
+    r"here|now|as|since|because|thanks?",
+    unspaced="谢谢",
+)
 RETRACTION = re.compile(
     r"\W*(?:(?:oh|no|but|hmm|sorry)\W+)?(?:wait\b|actually\W+(?:no|wait|not)\b|scratch that|just kidding|not yet"
     r"|hold on|on second thought|ignore that|等等)"

@@ -82,7 +82,8 @@ class _Place(NamedTuple):
     @property
     def labels_a_result(self) -> bool:
         """Whether markup ties the word to a value: it stands before a box, or opens a bold phrase that holds one."""
-        return bool(_BOXED.match(self.tail) or (_OPENS_A_LABEL.search(self.head[-20:]) and _BOLD_VALUE.match(self.tail)))
+        opens_a_label = _OPENS_A_LABEL.search(self.head[-20:])
+        return bool(_BOXED.match(self.tail) or (opens_a_label and _BOLD_VALUE.match(self.tail)))
 
 
 def is_signal(text: str, start: int, end: int) -> bool:
@@ -159,7 +160,8 @@ def _is_withheld(place: _Place) -> bool:
     if cues.CONDITION.search(sentence.rpartition(";")[2]) or cues.QUOTING.search(sentence):
         return True
     if sentence.endswith((":", "：")):
-        return bool(cues.NAMING.search(sentence[:-1]) or cues.DANGLING.search(sentence[:-1])) or _is_quoted(sentence, place)
+        label = sentence[:-1]
+        return bool(cues.NAMING.search(label) or cues.DANGLING.search(label)) or _is_quoted(sentence, place)
     if cues.STOP_VERB.fullmatch(place.word) and not (cues.LEAD_IN.search(clause) or cues.DECLARATION.search(clause)):
         clause = cues.PLAIN_STATEMENT.sub("", clause)
     if any(cue.search(clause) for cue in (cues.NOT_NOW, cues.DOUBT, cues.NAMING)):

@@ -248,8 +248,8 @@ class Standing:
     def _adds_to(self, result: Line, remark: Remark) -> bool:
         """Whether some sentence on the subject is largely new. It takes more once the team is winding down."""
         is_solved = self.is_a_puzzle and result.figures and self._is_confirmed
-        restates = is_solved or remark.figures & result.figures
-        restates = restates or frozenset() < result.terms - self.task.terms <= remark.stems
+        holds_the_result = frozenset() < result.terms - self.task.terms <= remark.stems
+        restates = is_solved or holds_the_result or remark.figures & result.figures
         fewest = 8 if restates else 3 if remark.acts & CLOSING else 2 if self.lull and len(result.terms) > 1 else 0.1
         for text, act, stems, _ in remark.sentences:
             is_presented = not restates and act not in CLOSING and cues.PRESENTING.search(text)
