@@ -16,14 +16,14 @@ from .remark import CLOSING, Act, clipped, figures_of
 from .standing import Line, Role, Standing
 
 WEIGHTS: Mapping[str, float] = {
-    "messages since": -1.8,
-    "share of the task's words": 2.6,
-    "share taken up by later work": -2.4,
+    "messages since": -1.7,
+    "share of the task's words": 2.7,
+    "share taken up by later work": -2.5,
     "other code came later": -1.9,
-    "was approved": 0.8,
+    "was approved": 0.9,
     "reports on an output": 2.2,
-    "follows a colleague's work": 1.1,
-    "is the second voice on the first's work": -2.3,
+    "follows a colleague's work": 1.0,
+    "is the second voice on the first's work": -2.5,
     "is a reviewer's": -0.8,
     "is an output that nobody reported": 0.7,
     "thanks or approves": 0.3,
@@ -112,6 +112,7 @@ class Candidates:
         follows_a_colleague = follows_work and _is_a_draft(last_said) and last_said.speaker != line.speaker
         voices = list(dict.fromkeys(old.speaker for old in (*drafts, line)))
         is_second = voices[1:] == [line.speaker] and not cues.NAMES_A_WRITER.search(line.speaker.lower())
+        is_from_a_reviewer = cues.NAMES_A_REVIEWER.search(line.speaker.lower()) or remark.has(cues.SCORE)
         says_little = len(line.terms) < 2 and not (line.figures or line.news)
         return {
             "messages since": log1p(sum(bool(new.text) for new in later)),
@@ -122,7 +123,7 @@ class Candidates:
             "reports on an output": follows_work and not (_is_a_draft(last_said) or says_little),
             "follows a colleague's work": follows_a_colleague,
             "is the second voice on the first's work": follows_a_colleague and is_second,
-            "is a reviewer's": bool(line.is_reply and cues.NAMES_A_REVIEWER.search(line.speaker.lower())),
+            "is a reviewer's": bool(line.is_reply and is_from_a_reviewer),
             "is an output that nobody reported": not line.is_reply and not later_drafts,
             "thanks or approves": bool(remark.acts & CLOSING),
             "holds a figure": bool(line.figures),

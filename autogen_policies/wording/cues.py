@@ -84,6 +84,8 @@ VERDICT = any_of(
     "|结束|良くなり|終了|承認|素晴らし|맞습니다|완료|훌륭|좋습니다|승인",
 )
 """Work is praised, or called correct or done."""
+SCORE = re.compile(r"\b(?:scor|rat|grad)(?:e|ing)\b[^\d\n]{0,20}\d+(?:\.\d)? ?(?:/|out of) ?(?:5|10|100)\b")
+"""A reviewer's mark, which is a verdict and no figure."""
 NO_VERDICT = any_of(
     r"^(?:once|if|when|until)|^thank.{0,30}\bfor|(?<!happy )(?<!glad )to (?:confirm|ensure|make sure)|whether"
 )

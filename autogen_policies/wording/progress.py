@@ -104,7 +104,8 @@ class Progress:
         if any(not call.is_code for call in message.calls):
             return True
         text, previous = message.text, heard[-2 - age][0].text if age + 1 < len(heard) else ""
-        words = _words_at_the_ends(text) if previous and not is_canned else None
+        answers_a_repost = age + 3 < len(heard) and previous == heard[-4 - age][0].text and "```" in previous
+        words = _words_at_the_ends(text) if previous and not (is_canned or answers_a_repost) else None
         if not words:
             return False
         # A short reply to thanks may close in words that only a full reading knows.

@@ -173,7 +173,7 @@ def _read_apart(sentence: str) -> list[Sentence]:
 
 def _read(sentence: str) -> Sentence:
     cued = sentence[:_LONGEST_SENTENCE]
-    act, figures = _act(cued), figures_of(sentence)
+    act, figures = (Act.VERDICT, frozenset[str]()) if cues.SCORE.search(cued) else (_act(cued), figures_of(sentence))
     if cues.NO_SOLUTION.search(cued) and not cues.FAILURE.search(cues.NO_SOLUTION.sub("", cued)):
         act, figures = Act.STATEMENT, figures | {cues.NO_FIGURE}
     return Sentence(cued, act, stems_of(sentence), figures)

@@ -103,7 +103,8 @@ PLAIN_STATEMENT = re.compile(
 DANGLING = re.compile(r"(?:^not|\b(?:do not|don't|cannot|not yet|(?:will|should) (?:say|reply|write)|reply with))$")
 """The end of a line whose sentence goes on in the next."""
 CLAUSE_BREAK = re.compile(
-    r"[,;:，；：、—–]| -+(?: |$)|\b(?:but|so|therefore|thus|hence|donc|and(?= (?:i|we|it|is|are|the|this)\b))\b|所以|因此"
+    r"[,;:，；：、—–]| -+(?: |$)|\b(?:but|so|therefore|thus|hence|donc|and(?= (?:i|we|it|is|are|the|this)\b))\b"
+    r"|所以|因此"
 )
 PADDING = re.compile(
     r"(?:let me know |feel free to \w+ )?(?:if|should) (?:you (?:need|have)|there(?:'s| is| are)) (?:any|more|further"

@@ -98,7 +98,7 @@ class Standing:
             return self._is_confirmed or not all(line.is_reply for line in lull) or len(lull) > SETTLING_MESSAGES
         # Without closing words, the same code may be a poll, and one message from each agent a vote.
         is_a_vote = len({line.speaker for line in lull}) == len(lull)
-        return len(lull) > SETTLING_MESSAGES and not (is_a_vote or any(line.message.calls for line in lull))
+        return len(lull) > SETTLING_MESSAGES and not (is_a_vote or any(line.message.results for line in lull))
 
     def is_the_user(self, speaker: str) -> bool:
         return speaker == self.task.speaker
@@ -167,7 +167,7 @@ class Standing:
         if remark.sentences or remark.code:
             line = self._line(message, Role.COMMENT, text, remark)
             line.answers_a_blank = last.role is Role.BLANK and self._result is not None and not self._unreported
-            line.role = Role.WORK if self._is_work(line) else Role.COMMENT
+            line.role = Role.WORK if self._is_work(line, last) else Role.COMMENT
             self._note_reply(line)
         else:
             is_a_drawing = not any(map(str.isalpha, text))
@@ -184,7 +184,7 @@ class Standing:
             self._unrun = line
         return line
 
-    def _is_work(self, line: Line) -> bool:
+    def _is_work(self, line: Line, last: Line) -> bool:
         """Whether a reply brings news, or is the work that was due."""
         remark, result = line.remark, self._result
         is_new_code = remark.code and not any(remark.code <= old.remark.code for old in self._recent)
@@ -198,6 +198,8 @@ class Standing:
         on_the_subject = remark.stems_where(Act.STATEMENT) if remark.acts & CLOSING else remark.stems
         if in_words(self._news_in(on_the_subject)) > _MOST_NEWS_IN_A_COMMENT:
             return True
+        if result and last.role is Role.COMMENT and last.remark.code:
+            return False  # The same code again gives nothing new to say, however the reply is worded.
         if result is None or self._is_due(line.speaker):
             return self._delivers(remark)
         keeps_the_draft = line.speaker == result.speaker and len(result.terms - line.terms) * 5 <= len(result.terms)

@@ -177,6 +177,15 @@ ANSWERS = {
     "thanks, and a reply to them": in_each_language(f"{REVISED} praise thanks welcome", "revision"),
     "what a blank draws": in_each_language("question fact - puzzled", "fact"),
     "a sign-off after a blank": in_each_language("question fact - sign_off", "fact", "TERMINATE"),
+    "a first draft and its review, under plain names": [
+        (between(("amy", "raj"), task, draft, f"{review} TERMINATE"), Keyword(), draft)
+        for task, draft, review in [
+            ("Give me a subject line.", "Your inbox just got lighter", "Punchy, and it raises curiosity."),
+            ("Name our coffee blend.", "Midnight Harbor", "Evocative and easy to say."),
+            ("Write a bio for Dana.", "Dana studies coral reefs.", "Strengths: concrete, warm. Score: 9/10."),
+            ("Write a slogan.", DRAFT, "Homely and honest. I rate it 4 out of 5."),
+        ]
+    ],
     "a short late correction": [
         (between("ab", task, wrong, "That is wrong.", right, "TERMINATE"), Keyword(), right)
         for task, wrong, right in SUMS

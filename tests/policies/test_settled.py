@@ -106,6 +106,11 @@ TAILS = {
         chat("user: Plot the square of x.", f"coder: {PLOT}", RAN, f"coder: Great, the code worked!\n{PLOT}", RAN)
         + chat(f"coder: Excellent, that is done.\n{PLOT}", RAN, f"coder: Wonderful, well done!\n{PLOT}", RAN),
     ),
+    "the same code with a colleague's fresh praise": (
+        "square.png",
+        chat("user: Plot the square of x.", f"coder: {PLOT}", "bob: Clean and readable.", f"coder: {PLOT}")
+        + chat("bob: Elegant naming throughout.", f"coder: {PLOT}", "bob: Crisp and idiomatic.", f"coder: {PLOT}"),
+    ),
     "five identical messages": (
         "vinegar",
         chat("user: How do I clean a brush?", *["helper: Soak the bristles in hot vinegar, then rinse them."] * 5),
