@@ -14,9 +14,10 @@ SHARED = Path(__file__).parents[2] / "shared"
 os.environ.setdefault("AUTOGEN_USE_DOCKER", "0")
 # A shell starts a background job with Ctrl-C ignored, and many tests send one.
 signal.signal(signal.SIGINT, signal.default_int_handler)
-# Under nohup, children would inherit an ignored SIGHUP. A handler that does nothing is not inherited.
-if hasattr(signal, "SIGHUP") and signal.getsignal(signal.SIGHUP) is signal.SIG_IGN:
-    signal.signal(signal.SIGHUP, lambda number, frame: None)
+# There, or under nohup, children would inherit these as ignored. A handler that does nothing is not inherited.
+for ignored in (signal.SIGHUP, signal.SIGQUIT) if os.name == "posix" else ():
+    if signal.getsignal(ignored) is signal.SIG_IGN:
+        signal.signal(ignored, lambda number, frame: None)
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
-from types import MappingProxyType
 from typing import Any, Literal, NamedTuple
 
 from .errors import WiringError
@@ -158,7 +157,7 @@ class SettledCall(NamedTuple):
     port: int | None = None
     error: str | None = None
     """The HTTP status or the exception's type, if it failed."""
-    reported: Mapping[str, int] = MappingProxyType({})
+    reported: Mapping[str, int] = {}
     """The counts that the provider itself gave, by genai-prices' names for them. `usage` may be an estimate."""
     finish_reasons: tuple[str, ...] = ()
 

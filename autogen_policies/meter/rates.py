@@ -10,13 +10,12 @@ import re
 from collections import Counter
 from collections.abc import Mapping
 from decimal import Decimal
-from types import MappingProxyType
 from typing import Any, NamedTuple
 
 Counts = Mapping[str, Any]
 Params = Mapping[str, Any]
 
-_NONE: Counts = MappingProxyType({})
+_NONE: Counts = {}
 
 MILLION = 1_000_000
 OTHER_UNITS = {

@@ -80,8 +80,9 @@ def test_each_run_has_its_own_id():
     assert replay(BILLED, Keyword()).run_id != replay(BILLED, Keyword()).run_id
 
 
-def test_an_outcome_can_cross_to_another_process():
-    outcome = replay(BILLED, MaxTurns(2), model="house", prices=PRICES)
+@pytest.mark.parametrize("model", ["house", "gpt-4o"])
+def test_an_outcome_can_cross_to_another_process(model):
+    outcome = replay(BILLED, MaxTurns(2), model=model, prices=PRICES)
     assert pickle.loads(pickle.dumps(Incomplete(outcome))).outcome.to_dict() == outcome.to_dict()
 
 
