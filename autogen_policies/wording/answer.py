@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from itertools import groupby, takewhile
 from math import log1p
 
@@ -92,6 +92,7 @@ class Candidates:
         figures = self._agreed_figures(task)
         plain = {at for at in said if at in works or (lines[at].figures and lines[at].message.index in self._signals)}
         found = [at for at in said if at >= works[0] and (at in plain or _restates(lines[at]))]
+        found = [at for at in found if not _was_cut_and_redone(lines[at], (lines[new] for new in works if new > at))]
         # In order of weight. A preference that no line meets is passed over.
         preferences: list[Callable[[int], object]] = [
             lambda at: figures <= lines[at].figures,
@@ -203,6 +204,10 @@ class Candidates:
 def _puts_work_off(line: Line) -> bool:
     """Whether it promises work, orders it or gives it up. A question to the user does none of these."""
     return Act.PROMISE in line.remark.acts or line.remark.has(cues.ORDER) or line.remark.has(cues.INABILITY)
+
+
+def _was_cut_and_redone(line: Line, later_work: Iterable[Line]) -> bool:
+    return line.message.cut_short and any(new.speaker == line.speaker for new in later_work)
 
 
 def _is_a_draft(line: Line) -> bool:

@@ -30,7 +30,8 @@ _PAIR = re.compile(rf"(?=([{_UNSPACED}]{{2}}))")
 _CALL_AS_TEXT = re.compile(
     r"(?:```\w*\s*)?\[?\s*\{(?=.{0,200}?\"(?:name|tool|tool_name|function|action|recipient_name)\"\s*:)"
     r"(?=.{0,300}?\"(?:arguments|parameters|args|action_input|tool_input)\"\s*:\s*[{\"\[]).*"
-    r"|<(?:tool_call|function_call|function=|\|python_tag\|).*|\[TOOL_CALLS\].*|^functions\.\w+\(.*",
+    r"|<(?:tool_call|function_call|function=|\|python_tag\|).*|\[TOOL_CALLS\].*|^functions\.\w+\(.*"
+    r"|tool call name: \S+ tool call arguments: .*",
     re.DOTALL | re.MULTILINE,
 )
 

@@ -145,3 +145,9 @@ def test_reading_an_unlabelled_block_neither_warns_nor_swaps_the_warning_filters
     with mock.patch("warnings.catch_warnings") as catch_warnings:
         calls = code_calls('```\nre.findall("\\d \\"", text)\n```')
     assert (len(calls), recwarn.list, catch_warnings.called) == (1, [], False)
+
+
+def test_a_reply_that_was_cut_short_gives_way_to_its_speakers_whole_one():
+    cut = say("writer", "Here is the answer: the capital of Italy has 2 rivers and", finish_reason="length")
+    chat = [TASK, cut, say("admin", ""), say("writer", "It is Rome. TERMINATE")]
+    assert replay(chat, Keyword()).answer == "It is Rome."
