@@ -18,19 +18,19 @@ from .standing import Line, Role, Standing
 WEIGHTS: Mapping[str, float] = {
     "messages since": -1.7,
     "share of the task's words": 2.7,
-    "share taken up by later work": -2.5,
-    "other code came later": -1.9,
-    "was approved": 0.9,
+    "share taken up by later work": -2.6,
+    "other code came later": -2.0,
+    "was approved": 1.0,
     "reports on an output": 2.2,
-    "follows a colleague's work": 1.0,
+    "follows a colleague's work": 0.9,
     "is the second voice on the first's work": -2.5,
-    "is a reviewer's": -0.8,
+    "is a reviewer's": -0.9,
     "is an output that nobody reported": 0.7,
     "thanks or approves": 0.3,
     "holds a figure": 1.5,
     "holds code": 1.4,
     "presents something": 1.6,
-    "promises": -0.9,
+    "promises": -0.8,
     "was said before": -1.3,
 }
 """Of the `features` below. `benchmarks/endings.py` fits them."""
@@ -113,6 +113,7 @@ class Candidates:
         follows_a_colleague = follows_work and _is_a_draft(last_said) and last_said.speaker != line.speaker
         voices = list(dict.fromkeys(old.speaker for old in (*drafts, line)))
         is_second = voices[1:] == [line.speaker] and not cues.NAMES_A_WRITER.search(line.speaker.lower())
+        is_second &= not (line.role is Role.COMMENT and line.figures & last_said.figures)  # It restates the result.
         is_from_a_reviewer = cues.NAMES_A_REVIEWER.search(line.speaker.lower()) or remark.has(cues.SCORE)
         says_little = len(line.terms) < 2 and not (line.figures or line.news)
         return {

@@ -190,6 +190,8 @@ class Standing:
         is_new_code = remark.code and not any(remark.code <= old.remark.code for old in self._recent)
         if is_new_code or self._news_in(remark.figures):
             return True
+        if result and result.message.cut_short and result.speaker == line.speaker:
+            return self._delivers(remark)
         longest = _LONGEST_REQUEST if Act.REQUEST in remark.acts else _LONGEST_ORDER
         is_an_order = self.is_the_user(line.speaker) and len(line.text) < longest and not remark.figures
         answers_thanks = line.text.endswith(("!", "！")) and any(old.remark.acts & CLOSING for old in self.lull)
