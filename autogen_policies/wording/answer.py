@@ -16,20 +16,20 @@ from .remark import CLOSING, Act, clipped, figures_of
 from .standing import Line, Role, Standing
 
 WEIGHTS: Mapping[str, float] = {
-    "messages since": -1.7,
+    "messages since": -1.8,
     "share of the task's words": 2.7,
     "share taken up by later work": -2.6,
-    "other code came later": -2.0,
-    "was approved": 1.0,
+    "other code came later": -1.9,
+    "was approved": 0.9,
     "reports on an output": 2.2,
-    "follows a colleague's work": 0.9,
-    "is the second voice on the first's work": -2.5,
-    "is a reviewer's": -0.9,
+    "follows a colleague's work": 1.0,
+    "is the second voice on the first's work": -2.6,
+    "is a reviewer's": -0.8,
     "is an output that nobody reported": 0.7,
-    "thanks or approves": 0.3,
+    "thanks or approves": 0.2,
     "holds a figure": 1.5,
-    "holds code": 1.4,
-    "presents something": 1.6,
+    "holds code": 1.5,
+    "presents something": 1.4,
     "promises": -0.8,
     "was said before": -1.3,
 }
@@ -39,6 +39,7 @@ _BOXED = re.compile(r"boxed\{([^{}]{1,40})\}")
 _ASIDE = {Act.COURTESY, Act.PROMISE, Act.REQUEST}
 _MOST_NEWS_IN_A_REQUEST = 12
 _MOST_FIGURES = 3
+_OPENING = 40
 
 
 class Candidates:
@@ -112,7 +113,7 @@ class Candidates:
         follows_work = line.is_reply and last_said.role is Role.WORK
         follows_a_colleague = follows_work and _is_a_draft(last_said) and last_said.speaker != line.speaker
         voices = list(dict.fromkeys(old.speaker for old in (*drafts, line)))
-        is_second = voices[1:] == [line.speaker] and not cues.NAMES_A_WRITER.search(line.speaker.lower())
+        is_second = voices[1:] == [line.speaker] and not self._prepares_for(last_said, line.speaker.lower())
         is_second &= not (line.role is Role.COMMENT and line.figures & last_said.figures)  # It restates the result.
         is_from_a_reviewer = cues.NAMES_A_REVIEWER.search(line.speaker.lower()) or remark.has(cues.SCORE)
         says_little = len(line.terms) < 2 and not (line.figures or line.news)
@@ -158,6 +159,14 @@ class Candidates:
         asks_for_more = Act.REQUEST in line.remark.acts or any(not call.is_code for call in response.message.calls)
         is_a_follow_up = line.is_reply and 0 < line.news < _MOST_NEWS_IN_A_REQUEST and asks_for_more
         return line.role is Role.TASK or (is_a_follow_up and self._standing.is_the_user(line.speaker))
+
+    def _prepares_for(self, line: Line, speaker: str) -> bool:
+        """Whether `line` is groundwork for that speaker, and so no draft that the speaker would review."""
+        opening = line.text[:_OPENING].lower()
+        is_groundwork = cues.GROUNDWORK.search(opening) and not self._standing.asks_for(cues.GROUNDWORK)
+        gives_an_order = opening.lstrip("@").startswith((f"{speaker},", f"{speaker}:"))
+        prepares = is_groundwork or gives_an_order or cues.NAMES_A_PREPARER.search(line.speaker.lower())
+        return bool(cues.NAMES_A_WRITER.search(speaker) or (prepares and not cues.NAMES_A_REVIEWER.search(speaker)))
 
     def _approves(self, line: Line) -> bool:
         """Whether it gives a stop word that is a verdict, such as APPROVE. That makes it a review."""

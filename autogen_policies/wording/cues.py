@@ -167,12 +167,14 @@ BLANK_MESSAGE = any_of(
 )
 NEXT_STEP = any_of(r"^(?:now|next|then)")
 
-PLAN = any_of(r"plan|roadmap|план", unspaced="计划|計画|계획")
+PLAN = any_of(r"plan|outline|roadmap|план", unspaced="计划|計画|계획")
+GROUNDWORK = any_of(r"plan|outline|notes|facts|findings|options")
 A_FIGURE = any_of(r"how (?:many|much)|calculate|compute|solve|evaluate|simplify", unspaced="[?？؟]")
 A_FILE = any_of(r"plot|chart|png|file")
 A_COURTESY = any_of(r"thank[- ]you|greeting|farewell|toast|apology|congratulat\w+")
 NAMES_A_REVIEWER = re.compile(r"[ck]riti[ckq]|review|revis[oe]u?r|editor|evaluat|feedback")
 NAMES_A_WRITER = re.compile(r"writer|translat|summar")
+NAMES_A_PREPARER = re.compile(r"planner|research|manager|coordinat|orchestrat")
 NAMES_A_BROWSER = re.compile(r"surfer|browser")
 """Agents are named in English even where the chat is not."""
 RAW_PAGE = re.compile(r"Address: \S+\n")

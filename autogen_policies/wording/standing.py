@@ -219,9 +219,11 @@ class Standing:
         return is_slight and 4 * len(line.terms & (result.terms | self.task.terms)) <= len(line.terms)
 
     def _is_due(self, speaker: str) -> bool:
-        """Whether the chat waits for work: the first, a report on some output, or a new draft after a review."""
+        """Whether the chat waits for work: the first, that of a plan, a report on output, or a draft after a review."""
         askers = self._waiting - {speaker}
         if self._result is None or self._has_failed or self._unreported or self.task.speaker in askers:
+            return True
+        if speaker != self._result.speaker and self.is_a_plan(self._result):
             return True
         was_reviewed = bool(askers) or (speaker != self._result.speaker and not self.lull)
         return was_reviewed and speaker in self._authors and not self._is_confirmed

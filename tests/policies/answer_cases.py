@@ -186,6 +186,14 @@ ANSWERS = {
             ("Write a slogan.", DRAFT, "Homely and honest. I rate it 4 out of 5."),
         ]
     ],
+    "groundwork and the work that follows, under plain names": [
+        (between(("amy", "raj"), task, groundwork, f"{work} TERMINATE"), Keyword(), work)
+        for task, groundwork, work in [
+            ("How should I store basil?", "Raj, this one is yours.", "Keep it in water, away from the fridge."),
+            ("Pick a laptop.", "Options I found: Swift, Air, Yoga.", "Get the Air, as its battery lasts all day."),
+            ("Write a toast.", "Outline: how we met, her kindness.", "Mia gave me her umbrella, and never stopped."),
+        ]
+    ],
     "a short late correction": [
         (between("ab", task, wrong, "That is wrong.", right, "TERMINATE"), Keyword(), right)
         for task, wrong, right in SUMS
