@@ -1,6 +1,6 @@
 """A guarded writer and critic on a real server: `pytest tests/test_real_model.py --real-model URL`.
 
-docs/real-model.md says how to start one. Each chat and its bill are saved in the test's temporary folder.
+docs/evidence.md says how to start one. Each chat and its bill are saved in the test's temporary folder.
 """
 
 import json
