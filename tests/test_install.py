@@ -23,6 +23,15 @@ def run(*command, **options):
     return done.stdout
 
 
+def dependencies_in(folder):
+    """Links to this environment's packages, less our own, which would shadow an editable install."""
+    folder.mkdir()
+    for entry in Path(click.__file__).parents[1].iterdir():
+        if "autogen_policies" not in entry.name:
+            (folder / entry.name).symlink_to(entry)
+    return folder
+
+
 def assert_shows_the_three_faults(printed):
     loop, keyword, bill = json.loads(printed)
     assert (loop["without"]["calls"], loop["with"]["calls"], loop["with"]["status"]) == (30, 6, "fuse")
@@ -39,8 +48,7 @@ def test_an_install_has_the_demo_and_is_reached_by_the_launcher(source, tmp_path
     copy, python = tmp_path / "copy", tmp_path / "venv" / "bin" / "python"
     venv.create(tmp_path / "venv", symlinks=True)
     site = Path(run(python, "-c", "import sysconfig; print(sysconfig.get_path('purelib'))").strip())
-    # A plain folder on the path lends its packages, but not its .pth files.
-    (site / "lent.pth").write_text(str(Path(click.__file__).parents[1]))
+    (site / "lent.pth").write_text(str(dependencies_in(tmp_path / "lent")))
     shutil.copytree(ROOT / "autogen_policies", copy / "autogen_policies", ignore=shutil.ignore_patterns("__pycache__"))
     for name in ("setup.cfg", "setup.py", "pyproject.toml", "README.md", "LICENSE", ".gitignore"):
         shutil.copy(ROOT / name, copy)

@@ -336,7 +336,8 @@ def test_a_nested_team_shares_the_money_and_not_the_success(crew):
 def test_a_team_that_is_a_participant_speaks_in_the_chat(crew):
     guard = TeamGuard(Keyword(by="inner"))
     result = crew.run(crew.team(guard, [crew.agent(guard, "writer", "Draft."), inner_team(crew, guard)]))
-    assert (guard.outcome.answer, speakers(result)) == ("Done inside.", ["user", "writer", "inner"])
+    assert (guard.outcome.reason.speaker, speakers(result)) == ("inner", ["user", "writer", "inner"])
+    assert guard.outcome.answer == "Draft."
 
 
 def test_an_outer_guards_budget_holds_inside_another_guards_team(crew):
