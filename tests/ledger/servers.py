@@ -82,6 +82,12 @@ class Server:
 def replica_of(primary, folder, priority=100, **settings):
     replica = Server(folder, f"replicaof 127.0.0.1 {primary.port}", f"replica-priority {priority}", **settings)
     eventually(lambda: replica.command("INFO")["master_link_status"] == "up")
+
+    def is_online():
+        listed = (each for each in primary.command("INFO").values() if isinstance(each, dict))
+        return any((each.get("port"), each.get("state")) == (replica.port, "online") for each in listed)
+
+    eventually(is_online)  # The primary learns a little later that the first copy has arrived.
     return replica
 
 
