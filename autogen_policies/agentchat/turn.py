@@ -32,7 +32,7 @@ from autogen_core.tools import BaseTool
 
 from ..core.errors import WiringError
 from ..core.message import CODE, Call
-from ..runtime.background import Deadline, waits_for_tools
+from ..runtime.background import Deadline, cancel_quietly, waits_for_tools
 from ..runtime.frame import Entered, Frame
 from ..runtime.scope import POLL_SECONDS, Halt
 from .frame import Said, TeamFrame, TurnRecorder
@@ -305,8 +305,7 @@ async def relay(stream: Stream, frame: Frame, check: Callable[[], None]) -> Stre
             check()
             wanted.set()
     finally:
-        task.cancel()
-        task.add_done_callback(lambda _: task.cancelled() or task.exception())  # Or asyncio logs it as unseen.
+        cancel_quietly(task)
         if not task.done():
             await asyncio.wait([task], timeout=POLL_SECONDS)
 

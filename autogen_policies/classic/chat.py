@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
-from ..core.message import Call, Message
+from ..core.message import SYSTEM_ROLES, Call, Message
 from ..core.outcome import Status
 from ..core.stop import Stop, stop_for
 from ..runtime.approvals import by
@@ -120,7 +120,7 @@ class Chat:
             runs_calls = agent in self.team.executors or getattr(agent, "function_map", None)
             spoken = [raw for raw in spoken[-1:] if runs_calls and asks_to_run(raw)]
         for position, raw in enumerate(spoken, start=1):
-            if raw["role"] in ("system", "developer"):
+            if raw["role"] in SYSTEM_ROLES:
                 if self.role == "guarded":
                     self.live.record(raw)
             elif position < len(spoken):

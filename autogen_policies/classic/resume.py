@@ -13,7 +13,7 @@ from typing import Any
 
 from ..core.errors import WiringError
 from ..core.judge import Verdict
-from ..core.message import Call
+from ..core.message import SYSTEM_ROLES, Call
 from ..core.reader import NOT_RUN, tool_calls
 from ..core.stop import Stop
 from ..runtime.base import BaseGuard
@@ -238,7 +238,7 @@ def restore(messages: Iterable[Mapping[str, Any]], *agents: Agent) -> None:
     spoken = with_speakers(deepcopy(saved), team.ends[0].name, team.ends[-1].name)
     team.clear()
     for position, raw in enumerate(spoken):
-        if raw["role"] in ("system", "developer"):
+        if raw["role"] in SYSTEM_ROLES:
             continue
         calls = tool_calls(raw)
         team.append(raw if calls else {**raw, "content": raw.get("content") or ""})

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from ..core.message import CODE, Call
+from ..core.message import CODE, SYSTEM_ROLES, Call
 from ..core.reader import INTERRUPTED, NOT_RUN, code_calls, fenced_blocks, tool_calls
 from ..core.text import text_of
 from . import internals
@@ -118,7 +118,7 @@ def with_speakers(history: Messages, owner: str, peer: str) -> list[Raw]:
     spoken: list[Raw] = []
     speaker = peer
     for message in history:
-        if message.get("role") in ("system", "developer"):
+        if message.get("role") in SYSTEM_ROLES:
             spoken.append(dict(message))
             continue
         if message.get("name") and message.get("role") != "function":

@@ -17,7 +17,7 @@ from typing import Any
 from .context import Answer, Reading, Requirements, RunContext
 from .errors import log
 from .limits import Stopwatch
-from .message import Message, Transcript
+from .message import SYSTEM_ROLES, Message, Transcript, calls_a_tool
 from .outcome import Outcome, Status
 from .policy import Policy, as_stop
 from .reader import Reader
@@ -129,7 +129,7 @@ class Judge(Ruling):
         The answer may come from that history.
         """
         self.transcript.append(raw)
-        if self.verdict is None and raw.get("role") not in ("system", "developer"):
+        if self.verdict is None and raw.get("role") not in SYSTEM_ROLES:
             if self.last:
                 self._history.skip_task()
             self._last_recorded = self._history.read(raw, len(self.transcript.messages) - 1)
@@ -144,7 +144,7 @@ class Judge(Ruling):
     def before_turn(self, speaker: str) -> None:
         """Take the name of the agent that is about to speak. A turn that only runs tools is no handoff."""
         if self.watches_turns and self.verdict is None and self.last is not None:
-            if self.last.calls and not self.last.calls[0].is_code:
+            if calls_a_tool(self.last):
                 return
             found = [(leaf, check(speaker)) for leaf in self._turn_leaves for check in leaf.context.turn_checks]
             # Reversed, so that of one policy's checks the first to fire gives the reason.

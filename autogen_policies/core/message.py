@@ -10,6 +10,7 @@ Kind = Literal["task", "reply", "result"]
 
 CODE = "code"
 """The tool name under which runnable code blocks count as calls."""
+SYSTEM_ROLES = ("system", "developer")
 
 _PLAIN = frozenset({str, int, float, bool, type(None)})
 _DEEPEST_COPY = 8
@@ -60,6 +61,11 @@ class Message:
     """The calls that it answers with a guard's refusal."""
     chat: object = None
     """The same key for every message of one nested chat, to keep state by; it can be weakly referenced."""
+
+
+def calls_a_tool(message: Message) -> bool:
+    """Rather than asking to run code. One message never does both."""
+    return bool(message.calls) and not message.calls[0].is_code
 
 
 class Transcript:

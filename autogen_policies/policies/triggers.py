@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from ..core.context import Answer, RunContext
-from ..core.message import Message
+from ..core.message import Message, calls_a_tool
 from ..core.policy import Check, Policy, as_name, as_names, check_flag, store
 from ..core.stop import Stop, stop_for
 from ..core.text import shorten
@@ -54,8 +54,7 @@ class Spoke(Policy):
 
         def check(message: Message) -> Stop | None:
             # An agent that asks for a tool has not had its say yet.
-            asks_for_tool = message.calls and not message.calls[0].is_code
-            if message.kind == "reply" and message.speaker in self.names and not asks_for_tool:
+            if message.kind == "reply" and message.speaker in self.names and not calls_a_tool(message):
                 return stop_for("spoke", {"name": message.speaker})
             return None
 

@@ -6,9 +6,8 @@ from collections.abc import Iterable, Mapping
 from decimal import Decimal
 from typing import Any
 
+from ..core.message import SYSTEM_ROLES
 from ..core.text import shorten
-
-SYSTEM_ROLES = ("system", "developer")
 
 _PAYLOADS = frozenset({"content", "tool_calls", "function_call", "tool_responses"})
 _LABELS = frozenset({"role", "name", "tool_call_id", "finish_reason", "usage", "model", "handoff"})

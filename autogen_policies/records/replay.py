@@ -10,6 +10,7 @@ from functools import reduce
 from typing import Any
 
 from ..core.judge import Judge
+from ..core.message import SYSTEM_ROLES
 from ..core.outcome import Outcome
 from ..core.policy import Policy, as_policy
 from ..core.reader import NOT_RUN, exit_code, shows_an_executor, tool_calls
@@ -20,7 +21,7 @@ from ..meter.prices import PriceList, Prices, unpriced
 from ..meter.tokens import rough_counter
 from ..wording.progress import Progress
 from .importers import read_messages
-from .messages import SYSTEM_ROLES, cost_of, token_count
+from .messages import cost_of, token_count
 
 _ENDED = stop_for("end_of_messages")
 _TOKENS_AROUND_A_MESSAGE = 4

@@ -8,6 +8,7 @@ from decimal import Decimal
 from typing import Any
 
 from ..core.errors import WiringError
+from ..core.message import SYSTEM_ROLES
 from ..core.policy import Policy
 from ..core.text import shorten, text_of
 from ..core.usage import Charge, Usage
@@ -15,7 +16,6 @@ from ..meter.prices import PriceList
 from ..policies.counts import Timeout
 from ..policies.triggers import Settled
 from .importers import Chat
-from .messages import SYSTEM_ROLES
 from .replay import RecordedMeter, replay_chat, with_price
 
 Data = dict[str, Any]

@@ -53,6 +53,12 @@ async def off_loop(work: Callable[[], T]) -> T:
     return await asyncio.wrap_future(start(work))
 
 
+def cancel_quietly(task: asyncio.Future[Any]) -> None:
+    """Cancel a task whose result nobody may read, so that asyncio does not log its exception as unseen."""
+    task.cancel()
+    task.add_done_callback(lambda _: task.cancelled() or task.exception())
+
+
 def is_under_way() -> bool:
     """Whether the caller is, or was started by, background work that has not finished."""
     future = current_work.get()
@@ -104,8 +110,7 @@ class Deadline:
             while not (await asyncio.wait([task], timeout=POLL_SECONDS))[0]:
                 self.check()
         finally:
-            task.cancel()
-            task.add_done_callback(lambda _: task.cancelled() or task.exception())  # Or asyncio logs the exception.
+            cancel_quietly(task)
         return task.result()
 
     def check(self) -> None:

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 from itertools import accumulate
 from typing import Any, NamedTuple
 
-from ..core.message import Message
+from ..core.message import SYSTEM_ROLES, Message
 from ..core.outcome import Outcome
 from ..core.reader import Reader
 from ..core.stop import Reason
@@ -116,7 +116,7 @@ def abridged(text: str) -> str:
 
 
 def _is_system(raw: Mapping[str, Any]) -> bool:
-    return raw.get("role") in ("system", "developer")
+    return raw.get("role") in SYSTEM_ROLES
 
 
 def _read(outcome: Outcome) -> Iterator[Message]:

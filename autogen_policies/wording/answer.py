@@ -8,7 +8,7 @@ from itertools import groupby, takewhile
 from math import log1p
 
 from ..core.context import Answer
-from ..core.message import CODE, Message
+from ..core.message import CODE, Message, calls_a_tool
 from ..core.stop import Signal
 from ..core.text import without_reasoning
 from . import cues, signal_cues
@@ -156,7 +156,7 @@ class Candidates:
     def _sets_a_task(self, at: int) -> bool:
         """The user's short follow-up is a new task if it is worded as a request, or if a tool is called for it."""
         line, response = self._lines[at : at + 2]
-        asks_for_more = Act.REQUEST in line.remark.acts or any(not call.is_code for call in response.message.calls)
+        asks_for_more = Act.REQUEST in line.remark.acts or calls_a_tool(response.message)
         is_a_follow_up = line.is_reply and 0 < line.news < _MOST_NEWS_IN_A_REQUEST and asks_for_more
         return line.role is Role.TASK or (is_a_follow_up and self._standing.is_the_user(line.speaker))
 

@@ -10,7 +10,7 @@ from functools import partial
 from itertools import islice
 
 from ..core.context import Answer, RunContext
-from ..core.message import CODE, Message
+from ..core.message import CODE, Message, calls_a_tool
 from ..core.stop import Signal
 from . import cues
 from .answer import Candidates
@@ -101,7 +101,7 @@ class Progress:
         message, is_canned = heard[-1 - age]
         if message.kind != "reply":  # Code that works may print what it printed before.
             return not any(result.name == CODE and not result.failed for result in message.results)
-        if any(not call.is_code for call in message.calls):
+        if calls_a_tool(message):
             return True
         text, previous = message.text, heard[-2 - age][0].text if age + 1 < len(heard) else ""
         answers_a_repost = age + 3 < len(heard) and previous == heard[-4 - age][0].text and "```" in previous

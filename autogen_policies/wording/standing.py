@@ -7,7 +7,7 @@ from collections import deque
 from dataclasses import dataclass
 from enum import Enum, auto
 
-from ..core.message import CODE, Message
+from ..core.message import CODE, Message, calls_a_tool
 from ..core.text import printed_by, without_reasoning
 from . import cues
 from .remark import CLOSING, OPEN, Act, Remark, clipped, figures_of, in_words, is_a_notice, stems_of
@@ -176,7 +176,7 @@ class Standing:
         if remark.signs_off:
             self._is_confirmed = True
             self._waiting.discard(speaker)
-        asks_for_a_tool = remark.writes_a_call or any(not call.is_code for call in message.calls)
+        asks_for_a_tool = remark.writes_a_call or calls_a_tool(message)
         self._is_unfinished |= asks_for_a_tool
         if asks_for_a_tool or is_the_task or message.has_media:
             self.lull.clear()

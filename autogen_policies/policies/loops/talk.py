@@ -12,7 +12,7 @@ from enum import Enum, auto
 from itertools import pairwise, takewhile
 from typing import NamedTuple
 
-from ...core.message import Message
+from ...core.message import Message, calls_a_tool
 from ...core.stop import Stop
 from ...core.text import shorten, without_reasoning
 from ...wording import cues
@@ -118,7 +118,7 @@ class Talk:
         return any(message.speaker != caller and not is_small_talk(message.text) for message, _ in fresh)
 
     def check(self, message: Message) -> Stop | None:
-        if message.kind == "result" or (message.calls and not message.calls[0].is_code):
+        if message.kind == "result" or calls_a_tool(message):
             self._turns.clear()
             self._since_news = self._monologue = 0
             return None

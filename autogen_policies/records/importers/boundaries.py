@@ -16,11 +16,11 @@ from dataclasses import dataclass, field
 from itertools import chain, islice, pairwise
 from typing import Any, NamedTuple
 
+from ...core.message import SYSTEM_ROLES
 from ...core.reader import exit_code, tool_calls
 from ...core.text import text_of
 from ...core.usage import Charge
 from ...textfile import MAX_DEPTH
-from ..messages import SYSTEM_ROLES
 from .chat import Chat, MessageDict, Problems, billed_chat, string
 
 # The temporary agents of "auto" speaker selection.

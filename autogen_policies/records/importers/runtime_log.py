@@ -7,12 +7,13 @@ from collections.abc import Hashable, Iterable, Mapping
 from itertools import chain, pairwise
 from typing import Any, NamedTuple
 
+from ...core.message import SYSTEM_ROLES
 from ...core.reader import tool_calls
 from ...core.text import text_of
 from ...core.usage import Amount, Charge
 from ...meter.tokens import rough_counter
 from ...textfile import parse_json
-from ..messages import SYSTEM_ROLES, cost_of
+from ..messages import cost_of
 from .boundaries import Delivery, sort_into_chats
 from .chat import (
     Chat,
