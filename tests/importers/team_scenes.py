@@ -29,7 +29,10 @@ def search(query: str) -> str:
 
 
 def agent(model, name, script, **settings):
-    return AssistantAgent(name, OpenAIChatCompletionClient(**model.client_config(name, script)), **settings)
+    config = model.client_config(name, script)
+    # An idle connection would outlive its event loop, and log an error in whichever test collects it.
+    config["default_headers"]["Connection"] = "close"
+    return AssistantAgent(name, OpenAIChatCompletionClient(**config), **settings)
 
 
 async def tools(model):
