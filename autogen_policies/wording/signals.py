@@ -34,6 +34,7 @@ _MARKUP = [
         (r"\$\$?", r"\$\$?"),
         (r"\\[(\[]", r"\\[)\]]"),
         (r"<\w{1,12}(?: [^<>]*)?>", r"</\w{1,12}>"),
+        (r"\[", r"\]\([^\s()]*\)"),
     ]
 ]
 _LONGEST_MARKUP = 80
@@ -222,7 +223,8 @@ def _is_part_of_a_sentence(place: _Place) -> bool:
         return place.tail.lstrip("*_, ")[:1].islower() and place.word[-1].isalnum()
     is_joined = not place.word.isascii() and place.head[-1].isalpha()
     is_led_into = cues.LEAD_IN.search(place.before) or cues.DECLARATION.search(place.before)
-    return bool(_has_words(place.after) or is_joined or is_led_into)
+    is_a_headline = re.fullmatch(r"[a-z]+(?: [a-z]+)?", place.before) and cues.NAMES_A_STATE.search(place.word)
+    return bool(_has_words(place.after) or is_joined or is_led_into or is_a_headline)
 
 
 def _closed_up(head: str, tail: str) -> str:
@@ -246,7 +248,7 @@ def _closed_up(head: str, tail: str) -> str:
 
 
 def _unwrapped(head: str, tail: str) -> tuple[str, str]:
-    """The text on both sides of a word, less any LaTeX or HTML that holds the word and nothing else."""
+    """The text on both sides of a word, less any LaTeX, HTML or link that holds the word and nothing else."""
     for opening, closing in _MARKUP * 2:  # Twice, for markup within markup.
         if (closed := closing.match(tail)) and (opened := opening.search(head, max(0, len(head) - _LONGEST_MARKUP))):
             head, tail = head[: opened.start()], closed[1] + tail[closed.end() :]

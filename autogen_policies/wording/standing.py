@@ -68,6 +68,7 @@ class Standing:
         self.task = Line(Message(-1, "", "task", "", {}), Role.TASK)
         self.is_a_puzzle = False
         """The task gives figures, and asks for one."""
+        self._seeks_a_deal = False
         self.lull: deque[Line] = deque(maxlen=LINES_KEPT)
         """The latest lines in a row that add nothing and raise nothing."""
         self._result: Line | None = None
@@ -77,7 +78,7 @@ class Standing:
         self._has_failed = False
         """Something failed, and no result has made up for it."""
         self._is_unfinished = False
-        """The latest work is a plan, or a call that has not run."""
+        """The latest work is a plan, a call that has not run, or an offer that nobody has accepted."""
         self._waiting: set[str] = set()
         """Who has objected, asked or promised since the latest result, and has not let it go."""
         self._unrun: Line | None = None
@@ -119,6 +120,7 @@ class Standing:
         elif message.kind == "task" or last.text.startswith(cues.INTRODUCTIONS):
             line = self.task = self._line(message, Role.TASK, clipped(text))
             self.is_a_puzzle = bool(line.figures) and self.asks_for(cues.A_FIGURE) and not self.asks_for(cues.A_FILE)
+            self._seeks_a_deal = self.asks_for(cues.A_DEAL) and "?" not in line.text
             self._note_work(None)
         else:
             if "handoff" in message.raw and last.message.results and last.text == text:
@@ -277,6 +279,8 @@ class Standing:
             self.lull.clear()
         else:
             self.lull.append(line)
+        if self._seeks_a_deal:
+            self._is_unfinished = (self._is_unfinished or line.role is Role.WORK) and not remark.has(cues.ACCEPTS)
         self._has_failed |= Act.FAILURE in raised and not self._is_confirmed
         if Act.VERDICT in remark.acts:
             self._waiting.discard(speaker)

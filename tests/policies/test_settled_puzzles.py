@@ -86,6 +86,18 @@ def test_agreeable_words_do_not_settle_a_task_with_figures(messages):
     assert ending(messages, Settled())[1] == "end_of_messages"
 
 
+def test_a_deal_is_settled_only_once_it_is_accepted():
+    talks = chat(
+        "host: Split the 90 shifts between your teams.",
+        "ann: My team can cover 40.",
+        "bo: Thanks, Ann, that's generous.",
+        "ann: I appreciate that, and I agree fairness matters.",
+        "bo: You're right, and thank you.",
+    )
+    assert ending(talks, Settled())[1] == "end_of_messages"
+    assert replay(talks + chat("bo: I accept, thank you!"), Settled()).answer == "My team can cover 40."
+
+
 def test_a_raw_float_is_the_figure_that_the_team_states():
     printed = chat("shell: exitcode: 0 (execution succeeded)\nCode output: 188.99999999999997")
     messages = ORCHARD[:3] + printed + chat("Checker: That confirms 189.")
